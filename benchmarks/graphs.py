@@ -60,8 +60,21 @@ def as_parquet(graph: Graph, scratch: Path) -> Graph:
     if graph.edges.is_dir():
         return graph
     edges, features = (scratch / f"{graph.name}-{table}.parquet" for table in ("edges", "features"))
-    pd.read_csv(graph.edges).set_axis(["src", "dst"], axis=1).to_parquet(edges)
-    lists = json.loads(graph.features.read_text())
-    pairs = [(int(node), feature) for node, own in lists.items() for feature in own]
-    pd.DataFrame(pairs, columns=["node", "feature"]).to_parquet(features)
+    for table, file in zip(frames(graph), (edges, features), strict=True):
+        table.to_parquet(file)
     return Graph(graph.name, graph.folder, edges, features)
+
+
+def frames(graph: Graph) -> tuple[pd.DataFrame, pd.DataFrame]:
+    read = pd.read_parquet if graph.edges.is_dir() else pd.read_csv
+    if graph.features.suffix == ".json":
+        lists = json.loads(graph.features.read_text())
+        pairs = pd.DataFrame((int(node), feature) for node, own in lists.items() for feature in own)
+    else:
+        pairs = read(graph.features).iloc[:, :2]
+    edges = read(graph.edges).set_axis(["src", "dst"], axis=1)
+    return edges, pairs.set_axis(["node", "feature"], axis=1)
+
+
+def labels(graph: Graph) -> pd.Series:
+    return pd.read_csv(graph.folder / "labels.csv", index_col="id").label

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from hopscale.engine.launch import start_session
 from hopscale.engine.locations import Location
 from hopscale.engine.resources import Budget
+from hopscale.engine.session import given_session
 from hopscale.engine.workspace import open_workspace
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -11,8 +14,17 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def spark():
-    return start_session("local[2]", input_bytes=0)
+def spark(tmp_path_factory):
+    """Local mode, or the Spark Connect server in SPARK_REMOTE with caching refused."""
+    if "SPARK_REMOTE" not in os.environ:
+        warehouse = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
+        return start_session("local[2]", warehouse, input_bytes=0)
+    session = given_session()
+    for name in ("cache", "persist", "checkpoint", "localCheckpoint"):
+        setattr(
+            type(session.range(1)), name, lambda *_, **__: pytest.fail("serverless can't cache")
+        )
+    return session
 
 
 @pytest.fixture

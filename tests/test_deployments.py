@@ -3,28 +3,21 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import psutil
 import pyspark
 import pytest
 
 from commands import command, run
-from hopscale import AttributedEmbedding, Walks
+from hopscale import AttributedEmbedding
 from reference import planted_example, vectors
+from servers import SPARK_HOME, free_port, serving
 
-SPARK_HOME = Path(pyspark.__file__).parent
-SUBMIT_ENVIRONMENT = os.environ | {
-    "SPARK_HOME": str(SPARK_HOME),
-    "PYSPARK_PYTHON": sys.executable,
-    "SPARK_LOCAL_IP": "127.0.0.1",
-}
 CLUSTER = "--master=local-cluster[2,1,1024]"
 OPTIONS = {"dimensions": 16, "ego": True, "q": 0.5, "svd_passes": 3}
 FLAGS = ["--dimensions=16", "--ego", "-q=0.5", "--svd-passes=3"]
@@ -49,16 +42,6 @@ def files(inputs, tmp_path):
 
 def test_two_executors_give_local_modes_result(files, expected, tmp_path):
     assert "plan: replicated" in run("embed", *files, *FLAGS, CLUSTER).stderr
-    np.testing.assert_allclose(vectors(tmp_path / "out/nodes"), expected, atol=2e-4)
-
-
-def test_spark_submit_runs_the_launcher(files, expected, tmp_path):
-    submit = [SPARK_HOME / "bin/spark-submit", "--master", "local[1]"]
-    launcher = Path(__file__).parents[1] / "jobs/embed.py"
-    subprocess.run(
-        [*submit, launcher, *files, *FLAGS], check=True, env=SUBMIT_ENVIRONMENT, cwd=tmp_path
-    )
-    assert json.loads((tmp_path / "out/run.json").read_text())["plan"]["parallelism"] == 1
     np.testing.assert_allclose(vectors(tmp_path / "out/nodes"), expected, atol=2e-4)
 
 
@@ -110,57 +93,28 @@ def connect(tmp_path_factory):
     """The address of a Spark Connect server, with Spark's own defaults and ANSI mode."""
     if pyspark.__version__ < "4":
         pytest.skip("pyspark ships the Spark Connect server from 4.0")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     settings = [f"connect.grpc.binding.port={port}", "connect.grpc.binding.address=127.0.0.1"]
     settings += ["sql.ansi.enabled=true", "ui.enabled=false", "driver.memory=2g"]
-    folder = tmp_path_factory.mktemp("server")
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen(
-            [
-                SPARK_HOME / "bin/spark-submit",
-                *("--master", "local[2]", "--driver-java-options", "-XX:TieredStopAtLevel=1"),
-                *(part for setting in settings for part in ("--conf", f"spark.{setting}")),
-                *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-                "spark-internal",
-            ],
-            cwd=folder,
-            stdout=log,
-            stderr=log,
-            env=SUBMIT_ENVIRONMENT,
-        )
-    try:
-        for _ in range(600):
-            assert server.poll() is None, (folder / "log").read_text()
-            with socket.socket() as client:
-                if not client.connect_ex(("127.0.0.1", port)):
-                    break
-            time.sleep(0.2)
+    server = [SPARK_HOME / "bin/spark-submit", "--master", "local[2]"]
+    server += [f"--conf=spark.{setting}" for setting in settings]
+    server += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    with serving([*server, "spark-internal"], port, tmp_path_factory.mktemp("server")):
         yield f"sc://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        server.wait()
 
 
-@pytest.mark.parametrize("resources", [[], [SMALL_TASKS, "--parallelism=2"]])
-def test_spark_connect_gives_local_modes_result(connect, files, expected, tmp_path, resources):
-    run("embed", *files, *FLAGS, *resources, SPARK_REMOTE=connect)
+def test_spark_connect_gives_local_modes_result(connect, files, expected, tmp_path):
+    run("embed", *files, *FLAGS, SMALL_TASKS, "--parallelism=2", SPARK_REMOTE=connect)
     np.testing.assert_allclose(vectors(tmp_path / "out/nodes"), expected, atol=2e-4)
 
 
-def test_walks_and_counts_under_spark_connect(spark, connect, inputs, files, tmp_path):
-    flags = [*files, "--sampler=sliding", "--walks=2", "--parallelism=2", "--overwrite"]
-    run("walks", *flags, SPARK_REMOTE=connect)
-    local = Walks(sampler="sliding", walks=2).transform(*inputs).collect()
-    found = pd.read_parquet(tmp_path / "out/walks").walk.map(list)
-    assert sorted(found) == sorted(row.walk for row in local)
-    run("counts", *flags, "--directed", SPARK_REMOTE=connect)
-    own = pd.read_parquet(tmp_path / "out/counts").query("scale == 0")
-    pairs = pd.read_csv(inputs[1])
-    assert set(zip(own.node, own.feature, strict=True)) == set(
-        zip(pairs.node, pairs.feature, strict=True)
-    )
+def test_every_command_under_spark_connect(connect):
+    """In a process of its own, since one process can't have both kinds of session."""
+    tests = [sys.executable, "-m", "pytest", Path(__file__).with_name("test_end_to_end.py")]
+    environment = os.environ | {"SPARK_REMOTE": connect}
+    done = subprocess.run(tests, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
+    assert "skipped" not in done.stdout.splitlines()[-1]
 
 
 def test_a_work_folder_that_executors_do_not_share_is_refused_first(files, tmp_path):

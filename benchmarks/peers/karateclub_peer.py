@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_matrix
+from sklearn.decomposition import PCA
 
 
 def read_pairs(path):
@@ -35,7 +36,10 @@ def main(model_name, edges_path, features_path, out):
     # NetMF's default is 32 dimensions; the other models' are 128 or more.
     model = getattr(karateclub, model_name)(**{"dimensions": 128} if model_name == "NetMF" else {})
     model.fit(*inputs)
-    pd.DataFrame(model.get_embedding(), index=pd.Index(ids, name="id")).to_csv(out)
+    vectors = model.get_embedding()
+    if model_name == "FeatherNode":  # Its 16,000 columns are too many to score.
+        vectors = PCA(128, random_state=0).fit_transform(vectors.astype(np.float32))
+    pd.DataFrame(vectors, index=pd.Index(ids, name="id")).to_csv(out)
 
 
 if __name__ == "__main__":

@@ -2,18 +2,28 @@
 
 from hopscale.api.attributed import AttributedEmbedding, Counts, Walks
 from hopscale.api.generator import GraphGenerator
-from hopscale.api.job import load
-from hopscale.errors import HopscaleError
-from hopscale.store.run import EmbeddingModel, Run
+from hopscale.api.model import EmbeddingModel, load
+from hopscale.api.phusion import Ensemble, Phusion
+from hopscale.api.store import Store
+from hopscale.api.tuning import Tuner
+from hopscale.errors import HopscaleError, Rejected
+from hopscale.store.gate import Gate
+from hopscale.store.run import Run
 from hopscale.version import __version__
 
 __all__ = [
     "AttributedEmbedding",
     "Counts",
     "EmbeddingModel",
+    "Ensemble",
+    "Gate",
     "GraphGenerator",
     "HopscaleError",
+    "Phusion",
+    "Rejected",
     "Run",
+    "Store",
+    "Tuner",
     "Walks",
     "__version__",
     "load",

@@ -1,5 +1,13 @@
-"""The one exception that stands for a user's mistake."""
+"""The exceptions that stand for something a user must put right."""
 
 
 class HopscaleError(ValueError):
     """Bad input or settings. The message is one line: what was found, where, and what to do."""
+
+
+class EmptyInput(HopscaleError):
+    """An input has no rows. For a refresh, that is a reason to reject and not a mistake."""
+
+
+class Rejected(HopscaleError):
+    """A refresh's gate stopped the publication. The store's current version is unchanged."""

@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterator
+from datetime import date
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -31,8 +32,14 @@ def alternatives(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
     return get_args(field.type) if get_origin(field.type) in (Union, UnionType) else (field.type,)
 
 
+def item_type(field: dataclasses.Field[Any]) -> type | None:
+    """What a list setting lists. One value stands for a list of one."""
+    return get_args(field.type)[0] if get_origin(field.type) is tuple else None
+
+
 def choices(field: dataclasses.Field[Any]) -> tuple[str, ...]:
-    return get_args(field.type) if get_origin(field.type) is Literal else ()
+    kind = alternatives(field)[0]
+    return get_args(kind) if get_origin(kind) is Literal else ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,18 +60,32 @@ class Options:
         """The values of one of the groups that this object combines."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(group)}
 
+    def changed(self, group: type["Options"]) -> dict[str, Any]:
+        """Those of `only` that are not at their defaults."""
+        defaults = {field.name: field.default for field in dataclasses.fields(group)}
+        return {name: value for name, value in self.only(group).items() if value != defaults[name]}
+
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    kinds = alternatives(field)
+    if value is None and NoneType in kinds:
+        return None
     if choices(field):
         if value not in choices(field):
             allowed = ", ".join(choices(field))
             raise HopscaleError(f"{field.name} must be one of {allowed}, not {value!r}")
         return value
-    kinds = alternatives(field)
-    if value is None and NoneType in kinds:
-        return None
+    if item := item_type(field):
+        values = value if isinstance(value, list | tuple) else [value]
+        return tuple(_checked_one(field, (item,), one) for one in values)
+    return _checked_one(field, kinds, value)
+
+
+def _checked_one(field: dataclasses.Field[Any], kinds: tuple[Any, ...], value: Any) -> Any:
     if hasattr(value, "__fspath__"):
         value = str(value)
+    if isinstance(value, date):  # TOML reads a bare date as one.
+        value = value.isoformat()
     for kind in (kind for kind in kinds if kind is not NoneType):
         if isinstance(value, _ACCEPTED[kind][0]) and isinstance(value, bool) == (kind is bool):
             break

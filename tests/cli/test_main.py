@@ -89,7 +89,7 @@ def test_an_interrupt_cleans_up(files, tmp_path, number):
 
 def test_the_example_config_separates_the_examples_four_groups(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
-    main(["embed", "--config=conf/example.toml", f"--out={tmp_path / 'out'}"])
+    main(["embed", "--config=conf/laptop.toml", f"--out={tmp_path / 'out'}"])
     found = vectors(tmp_path / "out/nodes")
     nearest = (found @ found.reshape(50, 4, -1).mean(0).T).argmax(1)
     assert (nearest == np.arange(200) % 4).mean() > 0.95

@@ -17,7 +17,7 @@ def adjacency_of(a, weighted):
 
 def walk(a, weighted, rule, steps):
     adjacency = adjacency_of(a, weighted)
-    walkers = rooted_walkers(mix(np.arange(len(a), dtype=np.uint64)), 0, rule.fan)
+    walkers = rooted_walkers(mix(np.arange(len(a), dtype=np.uint64)), np.arange(len(a)), rule.fan)
     for step in range(1, steps + 1):
         walkers = walkers.stepped(rule, step, adjacency)
     return walkers

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from hopscale.api.job import Job, session_for
+from hopscale.api.fitting import Embedder
+from hopscale.api.job import Inputs, Job, session_for
+from hopscale.api.model import EmbeddingModel
 from hopscale.engine.locations import PathLike
 from hopscale.engine.resources import Budget
 from hopscale.engine.session import budget_for
-from hopscale.engine.workspace import TableWriter, Workspace, open_workspace
+from hopscale.engine.workspace import TableWriter, Workspace
+from hopscale.graph.inputs import GraphInputs, Input
 from hopscale.graph.scan import Scan
 from hopscale.graph.size import GraphSize
-from hopscale.graph.sources import Input
 from hopscale.methods.attributed.embedding import embed
 from hopscale.methods.attributed.plan import Plan
 from hopscale.methods.attributed.preparation import Prepared, prepare
@@ -22,14 +24,14 @@ from hopscale.methods.attributed.settings import CountSettings, EmbedSettings, W
 from hopscale.methods.attributed.sizing import Sizing
 from hopscale.methods.attributed.tables import counts_table, walks_table
 from hopscale.store.record import Record
-from hopscale.store.run import EmbeddingModel
+from hopscale.store.run import StoredRun
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttributedEmbedding(Job, EmbedSettings):
+class AttributedEmbedding(Embedder, EmbedSettings):
     """Embeds nodes and features by factorizing the PMI of attributed walks.
 
     >>> model = AttributedEmbedding(method="joint").fit(edges, features)
@@ -44,26 +46,32 @@ class AttributedEmbedding(Job, EmbedSettings):
         out: PathLike | None = None,
         overwrite: bool = False,
     ) -> EmbeddingModel:
-        """Embed DataFrames or paths. Without `out`, the result lasts until Python exits."""
-        settings = self._settings(features is not None)
+        """Without `out`, the result lasts until Python exits."""
+        return self.fit_graph(self.graph_of(edges, features), out, overwrite, None)
+
+    def graph_of(self, edges: Input, features: Input | None) -> GraphInputs:
+        return GraphInputs.of(edges, features)
+
+    def fit_graph(
+        self, graph: GraphInputs, out: PathLike | None, overwrite: bool, like: StoredRun | None
+    ) -> EmbeddingModel:
+        settings = self._settings(graph.features is not None)
 
         def method(workspace: Workspace, scan: Scan, write: TableWriter) -> Record:
             plan = self._plan(GraphSize.estimated(scan, self.directed), workspace.budget)
-            workspace.require_room(plan.work_storage)
+            workspace.require_room(plan.work_storage, "take fewer walks or scales")
             prepared = prepare(workspace, scan, settings)
             return {**prepared.findings, **embed(workspace, prepared, settings, write)}
 
-        run = self._run("embed", settings, method, (edges, features), out, overwrite)
-        return cast(EmbeddingModel, run)
+        inputs = Inputs(graph, self.directed, like=like)
+        return EmbeddingModel.of(self._run("embed", settings, method, inputs, out, overwrite))
 
     def plan(self, edges: Input, features: Input | None = None) -> Plan:
         """What `fit` would need. This reads and checks the inputs once, and does nothing more."""
-        spark = session_for(edges, features)
-        budget = budget_for(self, spark)
-        folder = replace(self, run_id=None)._work_folder(None)
-        with open_workspace(spark, folder, budget, keep_on_failure=False) as workspace:
-            scan, _ = self._scan(workspace, edges, features)
-        return self._plan(GraphSize.estimated(scan, self.directed), budget)
+        graph = GraphInputs.of(edges, features)
+        with self._workspace(session_for(*graph.given)) as workspace:
+            scan, _ = self._scan(workspace, Inputs(graph, self.directed))
+        return self._plan(GraphSize.estimated(scan, self.directed), workspace.budget)
 
     def plan_for(
         self, nodes: int, edges: int, features: int = 0, features_per_node: float = 8
@@ -101,7 +109,8 @@ class _TableJob(Job, ABC):
         overwrite: bool = False,
     ) -> DataFrame:
         """The table, for DataFrames or paths. Without `out`, it lasts until Python exits."""
-        settings = self._group(**self.only(self._group)).resolved(features is not None)
+        graph = GraphInputs.of(edges, features)
+        settings = self._group(**self.only(self._group)).resolved(graph.features is not None)
 
         def method(workspace: Workspace, scan: Scan, write: TableWriter) -> Record:
             prepared = prepare(workspace, scan, settings)
@@ -109,7 +118,9 @@ class _TableJob(Job, ABC):
                 write(self._name, self._table(workspace, prepared, settings))
             return prepared.findings
 
-        run = self._run(self._name, settings, method, (edges, features), out, overwrite)
+        run = self._run(
+            self._name, settings, method, Inputs(graph, settings.directed), out, overwrite
+        )
         return run.table(self._name)
 
     @abstractmethod

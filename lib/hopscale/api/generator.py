@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from hopscale.api.job import open_run, record_header, session_for
+from hopscale.api.job import record_header, session_for
 from hopscale.engine.blocks import Batches
 from hopscale.engine.locations import Location, PathLike
 from hopscale.engine.progress import Progress
@@ -17,7 +17,7 @@ from hopscale.graph.synthetic import GraphModel
 from hopscale.kernels.jit import Array
 from hopscale.store.output import require_free, staged, write_table
 from hopscale.store.record import write_record
-from hopscale.store.run import Run
+from hopscale.store.run import Run, StoredRun
 
 _ROWS_PER_FILE = 1 << 23
 _ROWS_AT_ONCE = 1 << 17
@@ -59,7 +59,7 @@ class GraphGenerator(GraphModel):
                 "seconds": progress.seconds,
             }
             write_record(staging, {**record_header("generate", tables), **facts})
-        return open_run(spark, target)
+        return StoredRun.at(target).opened(spark)
 
 
 def _rows(

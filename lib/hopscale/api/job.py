@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import atexit
-import re
 import secrets
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from hopscale.engine.launch import start_session
 from hopscale.engine.locations import Location, PathLike
 from hopscale.engine.resources import Resources
-from hopscale.engine.session import budget_for, given_session, spark_errors
+from hopscale.engine.session import budget_for, given_session, spark_errors, spark_reason
 from hopscale.engine.workspace import TableWriter, Workspace, open_workspace, require_shared
 from hopscale.errors import HopscaleError
-from hopscale.graph.layouts import EDGES, FEATURES, InputOptions
+from hopscale.graph.encoding import ColumnCode
+from hopscale.graph.files import FileSet
+from hopscale.graph.id_tables import read_ids
+from hopscale.graph.inputs import GraphInputs, Input, is_path, table_name
+from hopscale.graph.layouts import EDGES, FEATURES, NODES, InputOptions, Layout
 from hopscale.graph.scan import Scan, scan
-from hopscale.graph.sources import Input, data_files, is_path, open_source
+from hopscale.graph.sources import Reader
 from hopscale.options import Options
 from hopscale.store.output import require_free, staged, write_table
-from hopscale.store.record import FORMAT, FORMAT_VERSION, Record, read_record, write_record
-from hopscale.store.run import EmbeddingModel, Run
+from hopscale.store.record import FORMAT, FORMAT_VERSION, Record, write_record
+from hopscale.store.run import Run, StoredRun
 from hopscale.version import __version__
 
 if TYPE_CHECKING:
@@ -34,41 +37,67 @@ if TYPE_CHECKING:
 Method = Callable[[Workspace, Scan, TableWriter], Record]
 
 
+@dataclass(frozen=True)
+class Inputs:
+    graph: GraphInputs
+    directed: bool = False
+    edge_layout: Layout = EDGES
+    runs: Sequence[StoredRun] = ()  # that the method reads
+    like: StoredRun | None = None  # the run whose encoding a node table must have
+    edges_may_be_empty: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job(Resources, InputOptions):
-    def check(self, inputs: list[Input | None], out: PathLike | None, overwrite: bool) -> int:
+    def check(
+        self,
+        inputs: Iterable[Input | None],
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        runs: Sequence[StoredRun] = (),
+    ) -> int:
         """Refuse what needs no Spark to refuse, and give the input files' size in bytes."""
         paths: list[PathLike] = [given for given in inputs if is_path(given)]
         if out is not None:
-            in_use = [*paths, self.work_dir] if self.work_dir else paths
-            require_free(Location.of(out), overwrite, map(Location.of, in_use))
-        return sum(size for path in paths for size in data_files(path).values())
+            named = [*paths, self.work_dir] if self.work_dir else paths
+            in_use = [*map(Location.of, named), *(run.store or run.folder for run in runs)]
+            require_free(Location.of(out), overwrite, in_use)
+        return sum(size for path in paths for size in FileSet.at(path).sizes.values())
+
+    def with_input_options_of(self, run: StoredRun) -> Self:
+        """For reading the run's own inputs again. Options that this job sets stay."""
+        return replace(self, **run.record["inputs"]["options"] | self.changed(InputOptions))
+
+    def for_split_edges(self) -> Self:
+        """For edges that were read and written again, with the usual column names."""
+        return replace(self, source_column=None, target_column=None, weight_column=None)
 
     def _run(
         self,
         name: str,
         settings: Options,
         method: Method,
-        inputs: tuple[Input, Input | None],
+        inputs: Inputs,
         out: PathLike | None,
         overwrite: bool,
     ) -> Run:
-        self.check(list(inputs), out, overwrite)
+        self.check(inputs.graph.given, out, overwrite, inputs.runs)
         if self.run_id and out is None and not self.work_dir:
             raise HopscaleError("run_id needs a place to resume from; give out or work_dir too")
-        spark = session_for(*inputs)
-        budget = budget_for(self, spark)
+        spark = session_for(*inputs.graph.given)
         target = self._temporary_folder() if out is None else Location.of(out)
-        work = self._work_folder(None if out is None else target)
         with (
             staged(target, overwrite) as staging,
-            open_workspace(spark, work, budget, keep_on_failure=bool(self.run_id)) as workspace,
+            self._workspace(spark, None if out is None else target, resumable=True) as workspace,
         ):
             if self.work_dir and out is not None:
-                require_shared(spark, staging, budget.parallelism)
-            scanned, locations = self._scan(workspace, *inputs)
+                require_shared(spark, staging, workspace.budget.parallelism)
+            scanned, described = self._scan(workspace, inputs)
             workspace.budget = budget_for(self, spark)  # By now a new cluster has its executors.
-            workspace.resume_if_same([__version__, name, asdict(settings), scanned.fingerprint])
+            runs = [[str(run.folder), run.record["finished"]] for run in inputs.runs]
+            workspace.resume_if_same(
+                [__version__, name, asdict(settings), scanned.fingerprint, runs]
+            )
             tables: list[str] = []
 
             def write(table_name: str, table: DataFrame) -> None:
@@ -78,32 +107,52 @@ class Job(Resources, InputOptions):
             findings = method(workspace, scanned, write)
             record = {
                 **record_header(name, tables),
-                "inputs": {**locations, "options": self.only(InputOptions)},
+                "inputs": described,
                 "settings": asdict(settings),
+                "space": secrets.token_hex(4),
                 **findings,
                 "resumed_stages": workspace.resumed,
                 "seconds": workspace.progress.seconds,
             }
             write_record(staging, record)
-        return open_run(spark, target)
+        return StoredRun.at(target).opened(spark)
 
-    def _scan(
-        self, workspace: Workspace, edges: Input, features: Input | None
-    ) -> tuple[Scan, dict[str, Any]]:
+    @contextmanager
+    def _workspace(
+        self, spark: SparkSession, beside: Location | None = None, resumable: bool = False
+    ) -> Iterator[Workspace]:
+        run_id = self.run_id if resumable else None
+        name = f"work-{run_id or secrets.token_hex(4)}"
+        if beside is not None and not self.work_dir:
+            folder = beside.suffixed(f".{name}")
+        else:
+            folder = self._scratch() / f"hopscale-{name}"
+        budget = budget_for(self, spark)
+        with open_workspace(spark, folder, budget, keep_on_failure=bool(run_id)) as workspace:
+            yield workspace
+
+    def _scan(self, workspace: Workspace, inputs: Inputs) -> tuple[Scan, dict[str, Any]]:
+        graph, saved = inputs.graph, inputs.like.record["inputs"]["encoding"] if inputs.like else []
+        reader = Reader(workspace, self, inputs.directed, [ColumnCode(**code) for code in saved])
+        by_node = replace(reader, options=replace(self, node_table=True))
         with workspace.progress.stage("read"), _unreadable_input_named():
-            sources = [
-                None if given is None else open_source(workspace.spark, given, layout, self)
-                for given, layout in ((edges, EDGES), (features, FEATURES))
-            ]
-            assert sources[0] is not None
-            locations = {s.layout.name: s.location or "DataFrame" for s in sources if s is not None}
-            return scan(workspace, sources[0], sources[1], self.skip_bad_rows), locations
+            sources = []
+            if graph.edges is not None:
+                edges = reader.source(graph.edges, inputs.edge_layout)
+                sources.append(replace(edges, may_be_empty=inputs.edges_may_be_empty))
+            if graph.features is not None:
+                own = by_node if graph.features_by_node else reader
+                sources.append(own.source(graph.features, FEATURES))
+            described: dict[str, Any] = {source.layout.name: source.where for source in sources}
+            described["options"] = self.only(InputOptions)
+            described["encoding"] = [asdict(code) for code in sources[-1].encoding]
+            if graph.nodes is not None:
+                sources.append(reader.source(graph.nodes, NODES))
+            return scan(workspace, sources, self.skip_bad_rows), described
 
-    def _work_folder(self, out: Location | None) -> Location:
-        name = f"work-{self.run_id or secrets.token_hex(4)}"
-        if out is not None and not self.work_dir:
-            return out.suffixed(f".{name}")
-        return self._scratch() / f"hopscale-{name}"
+    def _ids(self, workspace: Workspace, given: Input, layout: Layout = NODES) -> DataFrame:
+        with _unreadable_input_named():
+            return read_ids(Reader(workspace, self), given, layout)
 
     def _temporary_folder(self) -> Location:
         folder = self._scratch() / f"hopscale-result-{secrets.token_hex(4)}"
@@ -116,16 +165,10 @@ class Job(Resources, InputOptions):
 
 @contextmanager
 def _unreadable_input_named() -> Iterator[None]:
-    """Spark's error for a damaged or forbidden file, cut to the lines that name file and cause."""
     try:
         yield
     except spark_errors() as error:
-        lines = [line.strip() for line in str(error).splitlines()]
-        reasons = [
-            line for line in lines if re.search(r"Exception: |Error: |^\[[A-Z_.]+\] ", line)
-        ] or lines
-        shown = dict.fromkeys(line[:400] for line in (reasons[0], reasons[-1]))
-        raise HopscaleError(f"Spark could not read the input: {' '.join(shown)}") from error
+        raise HopscaleError(f"Spark could not read the input: {spark_reason(error)}") from error
 
 
 def record_header(job: str, tables: Iterable[str]) -> Record:
@@ -139,25 +182,13 @@ def record_header(job: str, tables: Iterable[str]) -> Record:
     }
 
 
-def session_for(*inputs: object) -> SparkSession:
+def session_for(*inputs: object, catalog: bool = False) -> SparkSession:
     """The inputs' session, else the active one, else a new local one."""
     for given in inputs:
-        if hasattr(given, "sparkSession"):
-            session: SparkSession = given.sparkSession
+        if hasattr(given, "mapInArrow"):
+            session: SparkSession = given.sparkSession  # type: ignore[attr-defined]
             return session
-    return given_session() or start_session()
-
-
-def open_run(spark: SparkSession, folder: Location) -> Run:
-    record = read_record(folder)
-    return (EmbeddingModel if "nodes" in record["tables"] else Run)(spark, folder, record)
-
-
-def load(path: PathLike) -> Run:
-    """Open a run's folder. An embedding comes back as an `EmbeddingModel`."""
-    folder = Location.of(path)
-    read_record(folder)  # A wrong path is refused before Spark starts.
-    return open_run(session_for(), folder)
+    return given_session() or start_session(catalog=catalog or any(map(table_name, inputs)))
 
 
 def _private_folder() -> str:

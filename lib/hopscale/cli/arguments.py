@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hopscale.errors import HopscaleError
-from hopscale.options import Options, alternatives, choices
+from hopscale.options import Options, alternatives, choices, item_type
 
 _SHORT = {"p", "q"}
 
@@ -20,12 +20,17 @@ class Parser(argparse.ArgumentParser):
         raise HopscaleError(f"{message}; see `{self.prog} --help`")
 
 
-def add_options(parser: argparse.ArgumentParser, title: str, group: type[Options]) -> None:
-    """One flag for each field. Flags that aren't given stay out of the result."""
+def add_options(
+    parser: argparse.ArgumentParser, title: str, group: type[Options], taken: set[str]
+) -> None:
+    """One flag for each field that has none yet. Flags that aren't given stay out of the result."""
     section = parser.add_argument_group(title)
     for field in dataclasses.fields(group):
-        kind, text = alternatives(field)[0], field.metadata["help"]
-        if field.default is not None:
+        if field.name in taken:
+            continue
+        taken.add(field.name)
+        kind, text = item_type(field) or alternatives(field)[0], field.metadata["help"]
+        if field.default not in (None, ()):
             text += f" (default: {str(field.default).lower()})"
         details: dict[str, Any] = {
             "type": kind,
@@ -33,6 +38,8 @@ def add_options(parser: argparse.ArgumentParser, title: str, group: type[Options
         }
         if choices(field):
             details = {"choices": choices(field)}
+        elif item_type(field):
+            details |= {"nargs": "+", "action": "extend"}
         elif kind is bool:
             details = {"action": argparse.BooleanOptionalAction}
         flags = [f"--{field.name.replace('_', '-')}", *[f"-{field.name}"] * (field.name in _SHORT)]
@@ -41,7 +48,7 @@ def add_options(parser: argparse.ArgumentParser, title: str, group: type[Options
         )
 
 
-def read_config(path: str, known: Iterable[str]) -> dict[str, Any]:
+def read_config(path: str) -> dict[str, Any]:
     """A TOML file whose keys are the flags' names, with - or _."""
     try:
         found = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
@@ -49,14 +56,16 @@ def read_config(path: str, known: Iterable[str]) -> dict[str, Any]:
         raise HopscaleError(f"can't read the config file {path}: {error.strerror}") from error
     except ValueError as error:
         raise HopscaleError(f"{path} is not valid UTF-8 TOML: {error}") from error
-    values = {key.replace("-", "_"): value for key, value in found.items()}
-    for key in values.keys() - set(known):
+    return {key.replace("-", "_"): value for key, value in found.items()}
+
+
+def require_known(path: str, keys: Iterable[str], known: set[str]) -> None:
+    for key in set(keys) - known:
         close = difflib.get_close_matches(key, list(known), 1)
         hint = (
             f"did you mean {close[0]}?" if close else "keys are the flags' names, at the top level"
         )
         raise HopscaleError(f"{path} has the unknown setting {key!r}; {hint}")
-    return values
 
 
 def spark_settings(given: Any) -> dict[str, str]:

@@ -6,17 +6,20 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NoReturn
 
-from hopscale.cli.arguments import Parser, add_options, read_config, spark_settings
-from hopscale.cli.commands import COMMANDS
+from hopscale.cli import fitting, judging, storing, using
+from hopscale.cli.arguments import Parser, add_options, read_config, require_known, spark_settings
+from hopscale.cli.command import Call, Command, Groups, names_in
+from hopscale.cli.fitting import JOBS, JobChoice
 from hopscale.engine.launch import start_session
 from hopscale.engine.progress import log
-from hopscale.engine.session import given_session
-from hopscale.errors import HopscaleError
+from hopscale.engine.session import given_session, spark_errors, spark_reason
+from hopscale.errors import HopscaleError, Rejected
 from hopscale.version import __version__
 
-FAILED, MISTAKE, INTERRUPTED = 1, 2, 130
+FAILED, MISTAKE, REJECTED, INTERRUPTED = 1, 2, 3, 130
+COMMANDS = fitting.COMMANDS | using.COMMANDS | judging.COMMANDS | storing.COMMANDS
 _SESSION = ["master", "spark_conf", "quiet"]
 
 
@@ -24,18 +27,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Returns on success, since `sys.exit(0)` fails a Databricks task."""
     try:
         with ExitStack() as cleanup:
-            _run(vars(_parser().parse_args(arguments)), cleanup)
-    except (HopscaleError, OSError) as error:
-        print("hopscale:", " ".join(str(error).splitlines()), file=sys.stderr)
-        raise SystemExit(MISTAKE if isinstance(error, HopscaleError) else FAILED) from None
+            _run(list(sys.argv[1:] if arguments is None else arguments), cleanup)
     except KeyboardInterrupt:
-        print("hopscale: interrupted", file=sys.stderr)
-        raise SystemExit(INTERRUPTED) from None
+        _stop("interrupted", INTERRUPTED)
+    except HopscaleError as error:
+        _stop(error, REJECTED if isinstance(error, Rejected) else MISTAKE)
+    except OSError as error:
+        _stop(error, FAILED)
+    except Exception as error:
+        if "pyspark" not in sys.modules or not isinstance(error, spark_errors()):
+            raise
+        _stop(f"Spark failed: {spark_reason(error)}", FAILED)
 
 
-def _parser() -> Parser:
+def _stop(reason: object, code: int) -> NoReturn:
+    print("hopscale:", " ".join(str(reason).splitlines()), file=sys.stderr)
+    raise SystemExit(code) from None
+
+
+def _groups(command: Command, job: str) -> Groups:
+    return {**command.groups, "method": JOBS[job][1]} if command.takes_job else command.groups
+
+
+def _parser(job: str) -> Parser:
     parser = Parser(prog="hopscale", description="Embeddings of attributed graphs, on Spark.")
-    parser.add_argument("--version", action="version", version=f"hopscale {__version__}")
+    parser.add_argument(
+        "--version", action="version", version=f"hopscale {__version__}", dest=argparse.SUPPRESS
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         own = commands.add_parser(
@@ -44,44 +62,63 @@ def _parser() -> Parser:
             description=command.help,
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
-            usage="%(prog)s [options]",
+            usage=" ".join(["%(prog)s", *map(str.upper, command.positionals), "[options]"]),
         )
+        for positional in command.positionals:
+            own.add_argument(positional, nargs="?", help=argparse.SUPPRESS)
         own.add_argument("--config", metavar="FILE.toml", help="settings that flags override")
         own.add_argument("--quiet", action="store_true", help="show warnings, but no progress")
         own.add_argument("--master", metavar="URL", help="a Spark master (default: local mode)")
         own.add_argument(
             "--spark-conf", action="append", metavar="KEY=VALUE", help="a Spark setting"
         )
-        for title, group in command.groups.items():
-            add_options(own, title, group)
+        taken: set[str] = set()
+        for title, group in _groups(command, job).items():
+            add_options(own, title, group, taken)
     return parser
 
 
-def _run(flags: dict[str, Any], cleanup: ExitStack) -> None:
+def _values(arguments: list[str]) -> tuple[Command, dict[str, Any]]:
+    # The job decides which flags there are, and the config file may name it.
+    first = Parser(prog="hopscale", add_help=False, allow_abbrev=False)
+    first.add_argument("--config")
+    first.add_argument("--job")
+    early, _ = first.parse_known_args(arguments)
+    configured = read_config(early.config) if early.config else {}
+    job = JobChoice(job=early.job or configured.get("job", "embed")).job
+    flags = vars(_parser(job).parse_args(arguments))
     command = COMMANDS[flags["command"]]
-    values = flags
-    if "config" in flags:
-        # One file can serve embed, walks, counts and plan: each takes the keys that it has.
-        known = {*command.names, *_SESSION, *COMMANDS["plan"].names * ("edges" in command.names)}
-        values = {**read_config(flags["config"], known), **flags}
+    # A job's file also serves the commands that go with it, and each takes the keys that it has.
+    own = set(names_in(_groups(command, job).values()))
+    related = (COMMANDS[name] for name in ("plan", "refresh") if own & {"edges", "store"})
+    known = {name for other in related for name in names_in(_groups(other, job).values())}
+    require_known(early.config, configured, {*own, *known, *_SESSION})
+    return command, {
+        key: value for key, value in configured.items() if key in {*own, *_SESSION}
+    } | flags
+
+
+def _run(arguments: list[str], cleanup: ExitStack) -> None:
+    command, values = _values(arguments)
     settings = spark_settings(values.get("spark_conf", []))
     _show_progress(cleanup, quiet=values.get("quiet", False))
 
-    def start(input_bytes: int | None) -> None:
-        if given_session() is not None:
+    def start(input_bytes: int, catalog: bool) -> Any:
+        if (spark := given_session()) is not None:
             if "master" in values or settings:
                 raise HopscaleError(
                     "--master and --spark-conf can't change the Spark session that is already "
                     "running; give them to spark-submit or the cluster"
                 )
-            return
-        start_session(str(values.get("master", "")), settings, input_bytes)
+            return spark
+        spark = start_session(str(values.get("master", "")), settings, input_bytes, catalog)
         logging.getLogger().addHandler(logging.NullHandler())  # py4j logs interrupts as errors.
         # Spark's own handler would turn Ctrl-C into a stack trace. A scheduler stops us by SIGTERM.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
+        return spark
 
-    command.run(values, start)
+    command.run(Call(values, start))
 
 
 def _show_progress(cleanup: ExitStack, quiet: bool) -> None:

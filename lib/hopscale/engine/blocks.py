@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -26,10 +27,12 @@ from hopscale.engine.mail import (
 from hopscale.engine.packing import unpack
 from hopscale.engine.placement import placement_keys
 from hopscale.engine.worker import settle
+from hopscale.errors import HopscaleError
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
+T = TypeVar("T")
 Batches = Iterable[pa.RecordBatch]
 Work = Callable[[Inbox], Iterable[Block]]
 
@@ -49,9 +52,14 @@ class Blocks:
         """The blocks that `work` makes of each partition of an ordinary table. Store them."""
 
         def run(batches: Batches) -> Batches:
-            return to_batches(work(batches), secrets.randbits(63), 0)
+            return to_batches(refusing(work)(batches), secrets.randbits(63), 0)
 
         return Blocks(_mapped(frame, run, SCHEMA))
+
+    @staticmethod
+    def of(spark: SparkSession, blocks: Sequence[Block]) -> Blocks:
+        """A few small blocks from the driver."""
+        return Blocks(_mapped(spark.range(0, 1, 1, 1), lambda _: to_batches(blocks, 0, 0), SCHEMA))
 
     @staticmethod
     def union(parts: Iterable[Blocks]) -> Blocks:
@@ -65,6 +73,9 @@ class Blocks:
 
     def ranked(self, ranks: Iterable[int]) -> Blocks:
         return Blocks(self.frame.where(f"rank IN ({', '.join(map(str, ranks))})"))
+
+    def ranked_by_address(self) -> Blocks:
+        return Blocks(self.frame.withColumn("rank", self.frame["to"].cast("long")))
 
     def folded(self, tasks: int) -> Blocks:
         """Address a goes to task a mod `tasks`."""
@@ -104,9 +115,16 @@ class Blocks:
         return _mapped(self._delivered(tasks, reads), run, schema)
 
     def notes(self) -> list[Any]:
-        """The values addressed to the driver, by rank. They must be small."""
+        """The values addressed to the driver, by rank. They must be small.
+
+        If a task refused its input (see `refusing`), that error is raised here.
+        """
         rows = self.frame.where(f"to = {DRIVER}").select("rank", "note").collect()
-        return [unpack(note) for _, note in sorted(rows, key=lambda row: row[0])]
+        notes = [unpack(note) for _, note in sorted(rows, key=lambda row: row[0])]
+        for note in notes:
+            if isinstance(note, _Refusal):
+                raise HopscaleError(note.message)
+        return notes
 
     def _addressed(self, address: str) -> Blocks:
         columns = "kind", f"{address} AS to", *HEADER[2:], "part", "data", "note"
@@ -130,12 +148,42 @@ class Blocks:
         )
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    message: str
+
+
+def refusing(work: Callable[[T], Iterable[Block]]) -> Callable[[T], Iterable[Block]]:
+    """`work`, with its `HopscaleError` as a note: Spark would retry it, and bury the message."""
+
+    def run(given: T) -> Iterator[Block]:
+        try:
+            yield from work(given)
+        except HopscaleError as error:
+            yield Block("refusal", DRIVER, _Refusal(str(error)))
+
+    return run
+
+
 def _mapped(frame: DataFrame, work: Callable[[Batches], Batches], schema: str) -> DataFrame:
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
         yield from work(batches)
         settle()
 
     return frame.mapInArrow(run, schema)
+
+
+def regrouped(parts: Iterable[pa.RecordBatch | pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in tables of about `size` bytes."""
+    pending: list[pa.Table] = []
+    held = 0
+    for part in filter(len, parts):
+        pending.append(part if isinstance(part, pa.Table) else pa.Table.from_batches([part]))
+        if (held := held + part.nbytes) >= size:
+            yield pa.concat_tables(pending)
+            pending, held = [], 0
+    if pending:
+        yield pa.concat_tables(pending)
 
 
 def _quoted(kinds: Iterable[str]) -> str:
@@ -158,6 +206,12 @@ def consecutive_spans(sizes: Iterable[int]) -> list[range]:
         start = spans[-1].stop if spans else 0
         spans.append(range(start, start + size))
     return spans
+
+
+def lanes_for(costs: Sequence[float], parallelism: int, rounds: int = 1) -> list[int]:
+    """How many tasks each share of the work gets. Several shares get two rounds, to even out."""
+    tasks, total = parallelism * max(rounds, min(len(costs), 2)), sum(costs)
+    return [math.ceil(tasks * (cost / total)) for cost in costs]
 
 
 def span_of(spans: Sequence[range], task: int) -> int:

@@ -72,13 +72,19 @@ def start_session(
     master: str | None = None,
     settings: Mapping[str, str] | None = None,
     input_bytes: int | None = None,
+    catalog: bool = False,
 ) -> SparkSession:
-    """A new session, tuned for blocks. Without `master` it is local, on all cores."""
+    """A new session, tuned for blocks. Without `master` it is local, on all cores.
+
+    `catalog` brings Hive's, whose tables outlast the session.
+    """
     _require_java()
     from pyspark.sql import SparkSession
 
     master = master or f"local[{machine_cores()}]"
     chosen, environment = dict(BLOCK_SETTINGS), {}
+    if catalog:
+        chosen["spark.sql.catalogImplementation"] = "hive"
     java = [*_JAVA_OPTIONS]
     if input_bytes is not None and input_bytes < _SHORT_JOB_BYTES:
         java.append("-XX:TieredStopAtLevel=1")
@@ -88,6 +94,7 @@ def start_session(
         if "spark.driver.memory" not in (settings or {}):
             # A heap that never resizes, and a small young generation, touch the fewest new pages.
             java += [f"-Xms{heap_mib}m", f"-Xmn{min(heap_mib // 4, 192 * machine_cores())}m"]
+        chosen["spark.sql.shuffle.partitions"] = str(2 * machine_cores())
         environment = {"PYSPARK_PYTHON": sys.executable, **_LOCAL_ENVIRONMENT}
     chosen |= {"spark.driver.extraJavaOptions": " ".join(java), **(settings or {})}
     builder = SparkSession.builder.appName("hopscale").master(master).config(map={**chosen})

@@ -55,6 +55,9 @@ class Location:
     def suffixed(self, suffix: str) -> "Location":
         return Location(self.uri + suffix, self.system, self.path + suffix)
 
+    def without(self, suffix: str) -> "Location":
+        return Location(self.uri.removesuffix(suffix), self.system, self.path.removesuffix(suffix))
+
     @property
     def pattern(self) -> str:
         """The URI for reading, where Spark would take `[`, `*` and the like as a glob."""

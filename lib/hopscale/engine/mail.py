@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hopscale.engine.packing import pack, unpack
 from hopscale.kernels.jit import Array
@@ -70,8 +71,11 @@ class Inbox:
         (value,) = self.values(kind)
         return value
 
+    def blocks_by_rank(self, kind: str) -> Iterator[tuple[int, Iterator[Block]]]:
+        return groupby(self.blocks(kind), lambda block: block.rank)
+
     def by_rank(self, kind: str) -> Iterator[tuple[int, Iterator[Any]]]:
-        for rank, blocks in groupby(self.blocks(kind), lambda block: block.rank):
+        for rank, blocks in self.blocks_by_rank(kind):
             yield rank, (block.value for block in blocks)
 
 
@@ -133,3 +137,9 @@ def list_column(matrix: Array) -> pa.Array:
     """A matrix's rows as an Arrow list array."""
     bounds = np.arange(len(matrix) + 1, dtype=np.int32) * np.int32(matrix.shape[1])
     return pa.ListArray.from_arrays(bounds, matrix.reshape(-1))
+
+
+def matrix_of(lists: pa.Array | pa.ChunkedArray) -> Array:
+    """The inverse of `list_column`, for at least one row."""
+    values = pc.list_flatten(lists).to_numpy(zero_copy_only=False)
+    return values.reshape(len(lists), -1)

@@ -56,6 +56,15 @@ def spark_errors() -> tuple[type[Exception], ...]:
     return (PySparkException,)
 
 
+def spark_reason(error: Exception) -> str:
+    """Spark's error, cut to the lines that name the place and the cause."""
+    lines = [line.strip() for line in str(error).splitlines()] or [repr(error)]
+    reasons = [
+        own for own in lines if re.search(r"Exception: |Error: |^\[[A-Z_.]+\] ", own)
+    ] or lines
+    return " ".join(dict.fromkeys(line[:400] for line in (reasons[0], reasons[-1])))
+
+
 def local_cores(spark: SparkSession) -> int | None:
     """The cores of a session that runs inside this process's own JVM, else None."""
     context = spark_context(spark)

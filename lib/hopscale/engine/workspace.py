@@ -7,7 +7,7 @@ import math
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ TableWriter = Callable[[str, "DataFrame"], None]
 _MANIFEST = "hopscale-work.json"
 # Spark 3.5 cuts batches by rows alone, and a row of ours is up to 1 MiB.
 _BLOCK_ROWS_PER_BATCH = 32
+_TABLE_ROWS_PER_BATCH, _VECTORS_PER_BATCH = 1 << 16, 1 << 12
 # Sizes are estimated for a graph without clustering, where rows fill in fastest.
 _ESTIMATE_ERROR = 4
 _PARQUET = {
@@ -56,15 +57,34 @@ class Workspace:
         write_parquet(blocks.frame, self.folder / name, _PARQUET)
         return self._read(name)
 
-    def keep(self, name: str, blocks: Blocks) -> Blocks:
-        """`put`, unless an earlier attempt at this job finished the stage."""
+    def ingest(self, name: str, blocks: Blocks) -> Blocks:
+        """`put`, for blocks made of an ordinary table's rows."""
+        with self.reading_rows():
+            return self.put(name, blocks)
+
+    def stored(self, table: DataFrame) -> DataFrame:
+        """An ordinary table, computed once."""
+        write_parquet(table, folder := self.folder / f"table-{uuid.uuid4().hex}", {})
+        return self.spark.read.schema(table.schema).parquet(folder.pattern)
+
+    def reading_rows(self) -> AbstractContextManager[None]:
+        return rows_per_batch(self.spark, _TABLE_ROWS_PER_BATCH)
+
+    def reading_vectors(self) -> AbstractContextManager[None]:
+        return rows_per_batch(self.spark, _VECTORS_PER_BATCH)
+
+    def keep(self, name: str, blocks: Blocks | Callable[[], Blocks]) -> Blocks:
+        """`put`, unless an earlier attempt at this job finished the stage.
+
+        A function that gives the blocks is then not called. It may `put`, but not `keep`.
+        """
         self._stages += 1
         name = f"stages/{self._stages:04}-{name}"
         finished = self.folder / f"{name}.finished"
         if finished.exists():
             self.resumed.append(name.removeprefix("stages/"))
             return self._read(name)
-        stored = self.put(name, blocks)
+        stored = self.put(name, blocks if isinstance(blocks, Blocks) else blocks())
         finished.write_text("")
         return stored
 
@@ -85,13 +105,13 @@ class Workspace:
         (self.folder / "stages").delete()
         manifest.write_text(json.dumps({"same": now, "parallelism": self.budget.parallelism}))
 
-    def require_room(self, needed: float) -> None:
-        """Refuse a job that is far too large for a local work folder's disk."""
+    def require_room(self, needed: float, remedy: str, exact: bool = False) -> None:
+        """Refuse a job that is clearly too large for a local work folder's disk."""
         free = shutil.disk_usage(self.folder.path).free if self.folder.is_local else math.inf
-        if needed > _ESTIMATE_ERROR * free:
+        if needed > (1 if exact else _ESTIMATE_ERROR) * free:
             raise HopscaleError(
                 f"the job needs about {format_size(needed)} in {self.folder}, which has "
-                f"{format_size(free)} free; name a larger work_dir, or take fewer walks or scales"
+                f"{format_size(free)} free; name a larger work_dir, or {remedy}"
             )
 
     def _read(self, name: str) -> Blocks:

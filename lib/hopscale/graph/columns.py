@@ -16,6 +16,7 @@ from hopscale.engine.mail import DRIVER, EVERYONE, Block, Inbox
 from hopscale.engine.workspace import Workspace
 from hopscale.graph.ids import Ids
 from hopscale.graph.indexed import Graph, NodeBlock, RawFeatures
+from hopscale.graph.saved_columns import SavedColumns, looked_up
 from hopscale.kernels.adjacency import transition_matrix
 from hopscale.kernels.features import ColumnList, FeatureRows
 from hopscale.kernels.grouping import distinct, members, members_by_range, offsets, position_in
@@ -35,7 +36,10 @@ class ColumnReport:
     bucket: int
     columns: int
     dropped: int = 0
+    dropped_pairs: int = 0
+    dropped_examples: tuple[str, ...] = ()
     feature_bytes: int = 0
+    unknown_nodes: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,11 @@ class Columns:
     blocks: Blocks
     sizes: list[int]  # of the column buckets
     feature_buckets: int
-    dropped: int
+    dropped: int  # features that are rare, or that a saved model lacks
+    dropped_pairs: int
+    dropped_examples: list[str]
     feature_bytes: list[int]  # by node bucket
+    unknown_nodes: int  # identity columns that a saved model lacks
 
     @property
     def features(self) -> int:
@@ -54,26 +61,40 @@ class Columns:
 
 
 def index_columns(
-    workspace: Workspace, graph: Graph, *, steps: int, min_count: int, identity: bool
+    workspace: Workspace,
+    graph: Graph,
+    *,
+    steps: int,
+    min_count: int,
+    identity: bool,
+    saved: SavedColumns | None = None,
 ) -> Columns:
+    """With `saved`, the weights are a model's, and "saved_basis" has its V by column bucket."""
+    model = [saved.ingest(workspace, graph)] if saved else []
+    saved_rows = saved.weight_rows if saved else 0
     buckets, feature_buckets, bounds = graph.buckets, graph.feature_buckets, graph.bounds
     tasks, total = max(buckets, feature_buckets), graph.total("degree_sum")
     # On an undirected graph π is stationary, so one set of weights serves every scale.
     blocks = graph.blocks.only("nodes", "raw_features")
-    for _ in range(steps if graph.directed else 0):
+    for _ in range(steps if graph.directed and not saved else 0):
         blocks = blocks.exchange(buckets, _MASS, partial(_push_mass, bounds, total))
         blocks += graph.blocks.only("nodes", "raw_features")
     reads = [*_MASS, "raw_features"]
     blocks = blocks.exchange(buckets, reads, partial(_report_usage, feature_buckets, total))
     if feature_buckets:
-        blocks = (blocks + graph.blocks.only("feature_ids")).exchange(
-            tasks, ["history", "feature_ids", "usage"], partial(_weigh, feature_buckets, min_count)
+        blocks = Blocks.union([blocks, graph.blocks.only("feature_ids"), *model]).exchange(
+            tasks,
+            ["history", "feature_ids", "usage", "saved_features"],
+            partial(_weigh, feature_buckets, min_count, saved_rows),
         )
     stored = graph.blocks.only("raw_features", *(("ids", "nodes") if identity else ()))
-    blocks = (blocks + stored).exchange(
+    blocks = Blocks.union([blocks, stored, *model]).exchange(
         tasks,
-        ["column", "size", "history", "raw_features", "answer", "ids", "nodes"],
-        partial(_attach, bounds, feature_buckets, identity),
+        [
+            *("saved_basis", "column", "size", "history", "raw_features", "answer"),
+            *("ids", "nodes", "saved_nodes"),
+        ],
+        partial(_attach, bounds, feature_buckets, identity, saved_rows),
     )
     blocks = workspace.keep("columns", blocks)
     reports: list[ColumnReport] = blocks.notes()
@@ -82,7 +103,10 @@ def index_columns(
         [report.columns for report in reports[: None if identity else feature_buckets]],
         feature_buckets,
         sum(report.dropped for report in reports),
+        sum(report.dropped_pairs for report in reports),
+        [example for report in reports for example in report.dropped_examples][:3],
         [report.feature_bytes for report in reports[feature_buckets:]],
+        sum(report.unknown_nodes for report in reports),
     )
 
 
@@ -124,7 +148,7 @@ def _report_usage(feature_buckets: int, total: float, inbox: Inbox) -> Iterator[
         yield Block("usage", bucket, (raw.keys[used], counts[used], sums[:, used]), inbox.task)
 
 
-def _weigh(feature_buckets: int, min_count: int, inbox: Inbox) -> Iterator[Block]:
+def _weigh(feature_buckets: int, min_count: int, saved_rows: int, inbox: Inbox) -> Iterator[Block]:
     """Add up a bucket of features' usage, and answer with their ranks and weights."""
     yield from inbox.blocks("history")
     bucket = inbox.task
@@ -141,25 +165,34 @@ def _weigh(feature_buckets: int, min_count: int, inbox: Inbox) -> Iterator[Block
             sums = np.zeros((len(more_sums), len(ids.keys)))
         sums[:, used] += more_sums
     kept, weights = counts >= min_count, reciprocal(sums)
+    if saved_rows:
+        kept, weights, basis = looked_up(inbox.values("saved_features"), ids.keys, saved_rows)
+        yield Block("saved_basis", bucket, basis[kept], rank=bucket)
     ranks = np.where(kept, np.cumsum(kept) - 1, -1)
     for asker, used in asked.items():
         yield Block("answer", asker, (ranks[used], weights[:, used]), rank=bucket)
     yield Block("size", EVERYONE, int(kept.sum()), rank=bucket)
     labels = ColumnLabels(ids.texts.filter(pa.array(kept)), weights[:, kept])
-    report = ColumnReport(bucket, int(kept.sum()), dropped=int((~kept).sum()))
+    examples = tuple(ids.texts.filter(pa.array(~kept))[:3].to_pylist())
+    dropped = int((~kept).sum()), int(counts[~kept].sum()), examples
+    report = ColumnReport(bucket, int(kept.sum()), *dropped)
     yield Block("column", bucket, (labels, ids.keys[kept], report))
 
 
-def _attach(bounds: Array, feature_buckets: int, identity: bool, inbox: Inbox) -> Iterator[Block]:
+def _attach(
+    bounds: Array, feature_buckets: int, identity: bool, saved_rows: int, inbox: Inbox
+) -> Iterator[Block]:
     """Give a node bucket's feature rows their column numbers and weights."""
+    yield from inbox.blocks("saved_basis")
     for labels, keys, report in inbox.values("column"):
-        yield from _column_blocks(labels, keys, report)
+        yield from _column_blocks(labels, keys, report.bucket)
+        yield Block("report", DRIVER, report, rank=report.bucket)
     bucket = inbox.task
     if bucket >= len(bounds) - 1:
         return
     starts, masses = offsets(list(inbox.values("size"))), inbox.one("history")
     matrix = inbox.one("raw_features").matrix
-    numbers, weights = [np.empty(0, np.int64)], [masses[:, :0]]
+    numbers, weights = [np.empty(0, np.int64)], [np.empty((saved_rows or len(masses), 0))]
     for block in inbox.blocks("answer"):  # In key order, like the local columns.
         ranks, more_weights = block.value
         numbers.append(np.where(ranks < 0, -1, ranks + starts[block.rank]))
@@ -169,23 +202,27 @@ def _attach(bounds: Array, feature_buckets: int, identity: bool, inbox: Inbox) -
     if not kept.all():
         matrix = matrix.entries(np.flatnonzero(kept[matrix.indices]))
         matrix = replace(matrix, indices=(np.cumsum(kept) - 1).astype(np.uint32)[matrix.indices])
-    own = np.arange(matrix.height, dtype=np.uint32) + np.uint32(starts[-1] + bounds[bucket])
-    rows = FeatureRows(
-        matrix,
-        ColumnList(columns[kept].astype(np.uint32), np.hstack(weights).compress(kept, axis=1)),
-        ColumnList(own, reciprocal(masses)) if identity else None,
+    features = ColumnList(
+        columns[kept].astype(np.uint32), np.hstack(weights).compress(kept, axis=1)
     )
-    yield Block("features", bucket, rows, rank=bucket)
-    report = ColumnReport(feature_buckets + bucket, matrix.height, feature_bytes=rows.nbytes)
+    rows, report = (
+        FeatureRows(matrix, features),
+        ColumnReport(feature_buckets + bucket, matrix.height),
+    )
     if identity:
-        labels = ColumnLabels(inbox.one("ids"), reciprocal(masses))
+        ids, keys, own_weights = inbox.one("ids"), inbox.one("nodes").keys, reciprocal(masses)
+        if saved_rows:
+            known, own_weights, basis = looked_up(inbox.values("saved_nodes"), keys, saved_rows)
+            yield Block("saved_basis", report.bucket, basis, rank=report.bucket)
+            report = replace(report, unknown_nodes=int((~known).sum()))
+        own = np.arange(matrix.height, dtype=np.uint32) + np.uint32(starts[-1] + bounds[bucket])
+        rows = replace(rows, identity=ColumnList(own, own_weights))
         # Hashed again, so that a node and a feature with one name are different columns.
-        yield from _column_blocks(labels, mix(inbox.one("nodes").keys), report)
-    else:
-        yield Block("report", DRIVER, report, rank=report.bucket)
+        yield from _column_blocks(ColumnLabels(ids, own_weights), mix(keys), report.bucket)
+    yield Block("features", bucket, rows, rank=bucket)
+    yield Block("report", DRIVER, replace(report, feature_bytes=rows.nbytes), rank=report.bucket)
 
 
-def _column_blocks(labels: ColumnLabels, keys: Array, report: ColumnReport) -> Iterator[Block]:
-    yield Block("column_labels", report.bucket, labels, rank=report.bucket)
-    yield Block("column_keys", report.bucket, keys, rank=report.bucket)
-    yield Block("report", DRIVER, report, rank=report.bucket)
+def _column_blocks(labels: ColumnLabels, keys: Array, bucket: int) -> Iterator[Block]:
+    yield Block("column_labels", bucket, labels, rank=bucket)
+    yield Block("column_keys", bucket, keys, rank=bucket)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hopscale.graph.dialect import NUMBER, Dialect, dialect_of
+from hopscale.graph.dialect import Dialect, dialect_of
 from hopscale.graph.layouts import InputOptions, Layout
-from hopscale.graph.rows import Fault, Faults, Source
+from hopscale.graph.rows import Decoder, Fault, Faults
+from hopscale.graph.tabular import Tabular
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -21,30 +22,32 @@ if TYPE_CHECKING:
 _SAMPLE_LINES = 200
 _NOT_UTF8 = Fault("not in UTF-8", "save the file as UTF-8", skippable=False)
 _OPEN_QUOTE = Fault("with a quote that never closes", "keep each row on one line")
-_NOT_A_NUMBER = Fault("with text where the number belongs", "write numbers like 1234.5")
 _OTHER_HEADER = Fault("like a header with other columns", "give all files one header", False)
 
 
-def read_delimited(lines: DataFrame, layout: Layout, options: InputOptions, where: str) -> Source:
+def read_delimited(lines: DataFrame, layout: Layout, options: InputOptions, where: str) -> Tabular:
     sample = [row[0] for row in lines.limit(_SAMPLE_LINES).collect()]
-    dialect = dialect_of(sample, layout, options, where)
-    return Source(layout, where, lines, partial(_decode, dialect), len(dialect.chosen) == 3)
+    dialect, header, rows = dialect_of(sample, layout, options, where)
+
+    def read(positions: Sequence[int]) -> tuple[DataFrame, Decoder]:
+        return lines, partial(_decode, dialect, positions)
+
+    # Unnamed columns are numbered from 1.
+    names = header or [str(position + 1) for position in range(dialect.width)]
+    return Tabular(where, names, [None] * len(names), read, rows, bool(header))
 
 
-def _decode(dialect: Dialect, batch: pa.RecordBatch, faults: Faults) -> Iterator[pa.Table]:
+def _decode(
+    dialect: Dialect, positions: Sequence[int], batch: pa.RecordBatch, faults: Faults
+) -> Iterator[pa.Table]:
     lines = _data_lines(dialect, batch.column(0), faults)
     if not len(lines):
         return
-    table = _parsed(dialect, lines, faults)
-    if dialect.column_names:
+    table = _parsed(dialect, positions, lines, faults)
+    if dialect.column_names and len(positions) > 1:
         names = pa.array(dialect.column_names)
         left, right = (pc.is_in(pc.utf8_lower(cells), names) for cells in table.columns[:2])
         table = faults.remove(_OTHER_HEADER, table, pc.and_(left, right))
-    if len(dialect.chosen) == 3:
-        numeric = pc.match_substring_regex(table.column(2), f"^({NUMBER})?$")
-        table = faults.remove(_NOT_A_NUMBER, table, pc.invert(numeric))
-        text = pc.if_else(pc.equal(table.column(2), ""), None, table.column(2))
-        table = table.set_column(2, "number", text.cast(pa.float64()))
     yield table
 
 
@@ -75,7 +78,9 @@ def _data_lines(dialect: Dialect, lines: pa.Array, faults: Faults) -> pa.Array:
     return lines
 
 
-def _parsed(dialect: Dialect, lines: pa.Array, faults: Faults) -> pa.Table:
+def _parsed(
+    dialect: Dialect, positions: Sequence[int], lines: pa.Array, faults: Faults
+) -> pa.Table:
     uneven = Fault(f"without {dialect.width} columns", "quote values that hold the separator")
 
     def skip(row: Any) -> str:
@@ -91,7 +96,7 @@ def _parsed(dialect: Dialect, lines: pa.Array, faults: Faults) -> pa.Table:
         pyarrow.csv.ParseOptions(delimiter=dialect.separator, invalid_row_handler=skip),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
-            include_columns=[names[position] for position in dialect.chosen],
+            include_columns=[names[position] for position in positions],
         ),
     )
     return pa.table([_trimmed(cells) for cells in table.columns], table.column_names)

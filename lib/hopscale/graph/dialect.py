@@ -3,14 +3,13 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
-from hopscale.errors import HopscaleError
+from hopscale.errors import EmptyInput, HopscaleError
+from hopscale.graph.cells import NUMBER
 from hopscale.graph.layouts import InputOptions, Layout
 
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SEPARATORS = "\t,;| "
 _MOST_TITLE_LINES = 20
 # Without the space, a line may start with a #hashtag.
@@ -23,13 +22,15 @@ Row = list[str]
 class Dialect:
     separator: str
     width: int
-    chosen: list[int]
     column_names: Row  # in lower case; a row of two of these is a header in the wrong place
     not_data: list[str]  # the header and the lines above it, in every file of a folder
     comment: str
 
 
-def dialect_of(sample: list[str], layout: Layout, options: InputOptions, where: str) -> Dialect:
+def dialect_of(
+    sample: list[str], layout: Layout, options: InputOptions, where: str
+) -> tuple[Dialect, Row, list[Row]]:
+    """The dialect, the header if there is one, and the rows below it."""
     if any("\0" in line for line in sample):
         raise HopscaleError(
             f"{where} is not UTF-8 text (UTF-16? a workbook?); save it as UTF-8 CSV"
@@ -43,8 +44,15 @@ def dialect_of(sample: list[str], layout: Layout, options: InputOptions, where: 
     comments = list(takewhile(lambda line: re.match(opening, line.strip()), sample))
     body = [line for line in sample[len(comments) :] if not re.match(_SURE_COMMENT, line.strip())]
     if not body:
-        raise HopscaleError(f"{where} has no rows; check that the file was written completely")
-    separator, width = _separator_of(body, where)
+        raise EmptyInput(f"{where} has no rows; check that the file was written completely")
+    separator, width = _separator_of(body)
+    if width == 1 and layout.right:
+        raise HopscaleError(
+            f"{where} has one column, as in {body[0][:80]!r}; "
+            "separate two columns with a comma, a tab or a space"
+        )
+    if separator == " " and not layout.right and not _has_number(_cells(body[-1], " ")):
+        separator, width = ",", 1  # A list of names, some with spaces.
     body = [line for line in body if any(_cells(line, separator))]
     rows = [_cells(line, separator) for line in body]
 
@@ -56,47 +64,23 @@ def dialect_of(sample: list[str], layout: Layout, options: InputOptions, where: 
         header = names if len(names) == width and layout.recognises(names, options) else []
     if header:
         header = header + [""] * (width - len(header))
-        chosen, width = layout.choose(header, options, where), len(header)
-    else:
-        chosen = _choose_unnamed(width, layout, options, where)
-    _require_plain_ids(rows[0 if at is None else at + 1 :], chosen[:2], where)
+        width = len(header)
     not_data = [line.strip() for line in comments + body[: 0 if at is None else at + 1]]
     comment = opening if separator in " \t" else _SURE_COMMENT
     names = [name.lower() for name in header if name]
     if 2 * sum(_has_number(row[:1]) for row in rows) >= len(rows):  # Else these may be ids.
-        names += [*layout.left.usual, *layout.right.usual]
-    return Dialect(separator, width, chosen, names, not_data, comment)
-
-
-def _require_plain_ids(rows: list[Row], columns: list[int], where: str) -> None:
-    """Integer ids that went through a float column would silently match no other id."""
-    for column in columns:
-        ids = _column(rows, column)
-        damaged = [text for text in ids if re.fullmatch(r"-?\d+\.0+|-?\d(\.\d+)?[eE]\+\d+", text)]
-        if damaged and all(text in damaged or text.lstrip("-").isdigit() for text in ids):
-            raise HopscaleError(
-                f"{where} has whole-number ids written as decimals, such as {damaged[0]!r} in "
-                f"column {column + 1}; export that column as integers or text"
-            )
+        names += [name for role in (layout.left, layout.right) if role for name in role.usual]
+    data = rows[0 if at is None else at + 1 :]
+    return Dialect(separator, width, names, not_data, comment), header, data
 
 
 def _column(rows: list[Row], at: int) -> list[str]:
     return [row[at] for row in rows if row[at:] and row[at]]
 
 
-def _choose_unnamed(width: int, layout: Layout, options: InputOptions, where: str) -> list[int]:
-    """Unnamed columns are numbered from 1, and only an option makes the third a weight."""
-    names = [str(number + 1) for number in range(width)]
-    first_two: dict[str, Any] = {
-        role.option: getattr(options, role.option) or name
-        for role, name in zip(layout.roles[:2], names, strict=False)
-    }
-    return layout.choose(names, replace(options, **first_two), where)
-
-
-def _separator_of(sample: list[str], where: str) -> tuple[str, int]:
+def _separator_of(sample: list[str]) -> tuple[str, int]:
     """The separator that cuts most lines into one number of cells, and that number."""
-    best = 0, "", 0
+    best = 0, ",", 1
     for separator in _SEPARATORS:
         widths = Counter(len(_cells(line, separator)) for line in sample)
         del widths[1]
@@ -104,11 +88,6 @@ def _separator_of(sample: list[str], where: str) -> tuple[str, int]:
             # Spaces also occur inside values and titles, so they count only when nothing else does.
             if lines > best[0] and (separator != " " or 2 * best[0] < len(sample)):
                 best = lines, separator, width
-    if not best[0]:
-        raise HopscaleError(
-            f"{where} has one column, as in {sample[0][:80]!r}; "
-            "separate two columns with a comma, a tab or a space"
-        )
     return best[1:]
 
 
@@ -126,7 +105,7 @@ def _header_position(
 ) -> int | None:
     if options.header is False or not rows:
         return None
-    filled = max(2, sum(map(bool, rows[-1])))
+    filled = max(2 if layout.right else 1, sum(map(bool, rows[-1])))
     first_full = next((at for at, row in enumerate(rows) if sum(map(bool, row)) >= filled), 0)
     for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
         # Lines above the header are titles only if they can't be taken for data.
@@ -138,7 +117,11 @@ def _header_position(
     first, rest = rows[first_full], rows[first_full + 1 :]
     if options.header or _heads_numbers(first, rest):
         return first_full
-    if _has_number(first) or any(cell in row[:2] for row in rest for cell in first[:2]):
+    if (
+        not layout.right
+        or _has_number(first)
+        or any(cell in row[:2] for row in rest for cell in first[:2])
+    ):
         return None
     raise HopscaleError(
         f"can't tell whether {where} starts with a header or with data: {first[:4]}; "

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopscale.graph.sources import INTEGER_BITS
 from hopscale.kernels.hashing import text_keys
 from hopscale.kernels.jit import Array
 
+INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _SKETCH = 512
+_GROUP_END = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,17 @@ class IdSurvey:
 def as_type(texts: pa.Array, spark_type: str) -> pa.Array:
     bits = INTEGER_BITS.get(spark_type)
     return texts.cast(pa.type_for_alias(f"int{bits}") if bits else pa.string())
+
+
+def within_group(groups: pa.ChunkedArray, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Ids that tell one graph's node 7 from another's. Null where either part is missing."""
+    texts = (column.cast(pa.string()) for column in (groups, ids))
+    parts = (pc.if_else(pc.equal(own, ""), None, own) for own in texts)
+    return pc.binary_join_element_wise(*parts, _GROUP_END)
+
+
+def group_names(ids: pa.Array) -> pa.Array:
+    return pc.list_element(pc.split_pattern(ids, _GROUP_END, max_splits=1, reverse=True), 0)
 
 
 def _integer_bits(texts: pa.Array) -> int:

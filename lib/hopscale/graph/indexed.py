@@ -15,7 +15,7 @@ class NodeBlock:
 
     keys: Array
     degrees: Array
-    adjacency: Csr
+    adjacency: Csr  # its values are thresholds for walks, unless the weights were kept
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class BucketReport:
     self_loops: int = 0
     sinks: int = 0
     degree_sum: float = 0.0
+    degree_squares: float = 0.0
+    largest_degree: float = 0.0
     length_squares: float = 0.0
     adjacency_bytes: int = 0
 
@@ -62,6 +64,10 @@ class Graph:
     def bounds(self) -> Array:
         """Bucket b has the nodes from `bounds[b]` up to `bounds[b + 1]`."""
         return offsets([report.nodes for report in self.reports])
+
+    @property
+    def ids(self) -> Blocks:
+        return self.blocks.only("ids")
 
     def total(self, name: str) -> int:
         return sum(getattr(report, name) for report in self.reports)

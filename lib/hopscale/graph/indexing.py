@@ -57,7 +57,13 @@ def bucket_counts(size: GraphSize, budget: Budget, row_bytes: int) -> tuple[int,
 
 
 def index_graph(
-    workspace: Workspace, scan: Scan, size: GraphSize, directed: bool, row_bytes: int
+    workspace: Workspace,
+    scan: Scan,
+    size: GraphSize,
+    directed: bool,
+    row_bytes: int,
+    *,
+    keep_weights: bool = False,
 ) -> Graph:
     buckets, feature_buckets = bucket_counts(size, workspace.budget, row_bytes)
     tasks = max(buckets, feature_buckets)
@@ -74,7 +80,7 @@ def index_graph(
         .exchange(
             tasks,
             ["feature_ids", "size", "bucket", "edges"],
-            partial(_link, buckets, scan.weighted),
+            partial(_link, buckets, scan.weighted, keep_weights),
         )
     )
     blocks = workspace.keep("graph", blocks)
@@ -202,7 +208,7 @@ def _raw_features(pairs: Links, nodes: int) -> RawFeatures:
     return RawFeatures(Csr(offsets(np.bincount(rows, minlength=nodes)), columns, values), keys)
 
 
-def _link(buckets: int, weighted: bool, inbox: Inbox) -> Iterator[Block]:
+def _link(buckets: int, weighted: bool, keep_weights: bool, inbox: Inbox) -> Iterator[Block]:
     """Build this bucket's rows of the adjacency, now that every bucket's size is known."""
     bucket = inbox.task
     for feature_ids, clash in inbox.values("feature_ids"):
@@ -230,9 +236,13 @@ def _link(buckets: int, weighted: bool, inbox: Inbox) -> Iterator[Block]:
     )
     del edges
     adjacency, degrees = build_adjacency(rows, targets, weights, report.nodes)
+    if keep_weights and weights is not None:
+        adjacency = replace(adjacency, values=weights)
     report.sinks, report.entries = len(sinks), len(rows) - len(sinks)
     report.self_loops = int((rows + bounds[bucket] == targets).sum()) - len(sinks)
     report.degree_sum = float(degrees.sum())
+    report.degree_squares = float(degrees @ degrees)
+    report.largest_degree = float(degrees.max(initial=0))
     report.length_squares = float(np.square(adjacency.lengths, dtype=np.float64).sum())
     report.adjacency_bytes = adjacency.nbytes + ids.keys.nbytes + degrees.nbytes
     yield Block("ids", bucket, ids.texts, rank=bucket)

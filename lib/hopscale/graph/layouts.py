@@ -1,7 +1,8 @@
 """Which columns of an input hold what."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from hopscale.engine.progress import log
 from hopscale.errors import HopscaleError
@@ -16,51 +17,91 @@ class InputOptions(Options):
     node_column: str | None = option(None, "the features' column of nodes")
     feature_column: str | None = option(None, "the features' column of feature names")
     value_column: str | None = option(None, "the features' values (default: a column named value)")
+    id_column: str | None = option(None, "the column of ids in a list of nodes or of labels")
+    node_table: bool | None = option(
+        None, "whether the features have a row for each node, and a column for each attribute"
+    )
+    bins: int = option(10, "the most bins for a node table's column of numbers", low=2, high=1_000)
+    categorical: tuple[str, ...] = option((), "a node table's columns to take as they are")
+    ignore_columns: tuple[str, ...] = option((), "a node table's columns to leave out")
     header: bool | None = option(None, "whether text files start with column names (default: look)")
     skip_bad_rows: bool = option(False, "count and leave out bad rows, instead of stopping")
 
 
 @dataclass(frozen=True)
 class Role:
-    """One of an input's three columns."""
+    """One of an input's columns."""
 
     option: str
     usual: tuple[str, ...]
+    is_id: bool = True
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Both inputs are rows of two names and, optionally, a number."""
+    """Rows of one or two names and, optionally, a number and the graph that they belong to."""
 
     name: str
     left: Role
-    right: Role
-    number: Role
+    right: Role | None = None
+    number: Role | None = None
+    group: Role | None = None
 
     def recognises(self, names: Sequence[str], options: InputOptions) -> bool:
         """Whether these look like this input's column names rather than data."""
-        return all(_matches(role, names, options) for role in (self.left, self.right))
+        roles = (self.left, self.right) if self.right else (self.left,)
+        named = all(_matches(role, names, options) for role in roles)
+        is_table = self.is_node_table(names, options)
+        return named or (is_table and bool(_matches(self.left, names, options)))
 
-    def choose(self, names: Sequence[str], options: InputOptions, where: str) -> list[int]:
-        """The positions of the two name columns, and of the number column if there is one."""
-        found = [self._find(role, names, options, where) for role in self.roles]
-        if None in found[:2]:
-            rest = [position for position in range(len(names)) if position not in found]
-            if len(rest) == found[:2].count(None):  # Nothing else they could be.
-                found[:2] = [rest.pop(0) if at is None else at for at in found[:2]]
-        chosen = [position for position in found if position is not None]
-        if None in found[:2] or len(set(chosen)) < len(chosen):
+    def is_node_table(self, names: Sequence[str], options: InputOptions) -> bool:
+        if not (self is FEATURES and self.right and self.number):
+            return False
+        if options.node_table is not None:
+            return options.node_table
+        if options.feature_column or _matches(self.right, names, options):
+            return False
+        others = len(list(filter(None, names))) - 1 - len(_matches(self.number, names, options))
+        return others > 1 and bool(_matches(self.left, names, options))
+
+    def node_column(self, names: Sequence[str], options: InputOptions, where: str) -> int:
+        found = self._find(self.left, names, options, where)
+        if found is None:
             raise HopscaleError(
-                f"can't tell which columns of {where} to use among {list(names)}; name two "
-                f"different ones with {self.left.option} and {self.right.option}"
+                f"can't tell which column of {where} has the nodes among {list(names)}; "
+                f"name it with {self.left.option}"
             )
-        if unused := [name for at, name in enumerate(names) if name and at not in chosen]:
+        return found
+
+    def by_position(self, options: InputOptions) -> InputOptions:
+        """For columns numbered from 1. Only an option makes the third a weight."""
+        first: dict[str, Any] = {
+            role.option: getattr(options, role.option) or name
+            for role, name in ((self.left, "1"), (self.right, "2"))
+            if role
+        }
+        return replace(options, **first)
+
+    def choose(self, names: Sequence[str], options: InputOptions, where: str) -> dict[str, int]:
+        """The positions of "left", and of those of "right", "number" and "group" that there are."""
+        roles = {"left": self.left, "right": self.right, "number": self.number, "group": self.group}
+        found = {key: self._find(own, names, options, where) for key, own in roles.items() if own}
+        needed = [key for key in ("left", "right") if key in found]
+        missing = [key for key in needed if found[key] is None]
+        rest = [position for position in range(len(names)) if position not in found.values()]
+        if len(rest) == len(missing):  # Nothing else they could be.
+            found.update(zip(missing, rest, strict=True))
+        chosen = {key: position for key, position in found.items() if position is not None}
+        if set(needed) - chosen.keys() or len(set(chosen.values())) < len(chosen):
+            wanted = [role.option for role in (self.left, self.right) if role]
+            raise HopscaleError(
+                f"can't tell which columns of {where} to use among {list(names)}; name "
+                f"{'two different ones' if self.right else 'one'} with {' and '.join(wanted)}"
+            )
+        unused = [name for at, name in enumerate(names) if name and at not in chosen.values()]
+        if unused and self.number:
             log.info("%s: columns %s are not used; see %s", self.name, unused, self.number.option)
         return chosen
-
-    @property
-    def roles(self) -> tuple[Role, Role, Role]:
-        return self.left, self.right, self.number
 
     def _find(self, role: Role, names: Sequence[str], opts: InputOptions, where: str) -> int | None:
         matches, asked = _matches(role, names, opts), getattr(opts, role.option)
@@ -103,3 +144,5 @@ FEATURES = Layout(
     Role("feature_column", ("feature", "feature_id", "features")),
     Role("value_column", ("value",)),
 )
+NODES = Layout("nodes", Role("id_column", ("id", "node", "node_id")))
+GRAPH_ID = Role("graph_column", ("graph_id", "graph"))

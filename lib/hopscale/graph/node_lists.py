@@ -1,12 +1,23 @@
 """MUSAE's feature file: one JSON object from each node to the list of its features."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopscale.graph.rows import Fault, Faults
+from hopscale.errors import HopscaleError
+from hopscale.graph.files import FileSet
+from hopscale.graph.layouts import FEATURES
+from hopscale.graph.rows import Fault, Faults, Source
+from hopscale.graph.tabular import json_object
+from hopscale.options import format_size
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 # The file travels as one row, and Spark Connect allows 128 MB in a row.
 MAX_BYTES = 120 << 20
@@ -16,7 +27,23 @@ _NOT_JSON = Fault("with invalid JSON", _FORM, skippable=False)
 _NOT_LISTS = Fault("other than a node's list of names or whole numbers", _FORM, skippable=False)
 
 
-def decode_node_lists(batch: pa.RecordBatch, faults: Faults) -> Iterator[pa.Table]:
+def looks_like(first_lines: list[str]) -> bool:
+    """As opposed to JSON Lines, whose rows each have an id."""
+    row = json_object(first_lines[0]) or {}
+    return not any(isinstance(value, str) for value in row.values()) or len(row) < 2
+
+
+def read_node_lists(spark: SparkSession, files: FileSet) -> Source:
+    if (largest := max(files.sizes.values())) > MAX_BYTES:
+        raise HopscaleError(
+            f"{files.where} has {format_size(largest)} in one JSON file, above the limit of "
+            f"{format_size(MAX_BYTES)}; split it, or give (node, feature) rows"
+        )
+    whole = spark.read.options(recursiveFileLookup="true").text(files.patterns, wholetext=True)
+    return Source(FEATURES, files.where, whole, _decode, numbered=False)
+
+
+def _decode(batch: pa.RecordBatch, faults: Faults) -> Iterator[pa.Table]:
     for content in batch.column(0).cast(pa.large_binary()).to_pylist():
         try:
             # Numbers stay text, so that no digit is lost; pairs keep a node that is listed twice.

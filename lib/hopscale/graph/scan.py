@@ -1,7 +1,7 @@
 """The one pass over the user's inputs: check every row, and store them as packed chunks."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,21 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopscale.engine.blocks import Batches, Blocks
+from hopscale.engine.blocks import Batches, Blocks, regrouped
 from hopscale.engine.mail import DRIVER, Block
-from hopscale.engine.session import rows_per_batch
 from hopscale.engine.workspace import Workspace
-from hopscale.errors import HopscaleError
+from hopscale.errors import EmptyInput, HopscaleError
 from hopscale.graph.ids import IdSurvey
-from hopscale.graph.layouts import EDGES, Layout
 from hopscale.graph.rows import Decoder, Fault, Faults, Source
+from hopscale.kernels.grouping import offsets
 from hopscale.kernels.hashing import mix, text_keys
 from hopscale.kernels.jit import Array
 
-_BATCH_ROWS = 1 << 16
-_CHUNK_ROWS = 1 << 20
+_CHUNK_BYTES = 20 << 20
+_MOST_ROWS_PER_NODE = 1.25  # Nodes are counted to within about 5%.
 _SMALLEST, _LARGEST = 1e-30, 1e30
-_MISSING_ID = Fault("with a missing id", "fill it in")
+MISSING_ID = Fault("with a missing id", "fill it in")
 _BAD_NUMBER = Fault(
     "with a missing, negative, non-finite or extreme number",
     f"use 0, or {_SMALLEST:g} to {_LARGEST:g}",
@@ -46,6 +45,36 @@ class Chunk:
     others: Column | Array  # features, or the second endpoints as positions in `nodes.texts`
     numbers: Array | None
 
+    @property
+    def heads(self) -> Array:
+        assert not isinstance(self.others, Column), "only edges have heads"
+        return self.others
+
+    def part(self, nodes: Array, edges: Array) -> "Chunk":
+        """Some edges, and the ascending positions of the nodes that go with them."""
+        tails, heads = (
+            np.searchsorted(nodes, e[edges]) for e in (self.nodes.positions, self.heads)
+        )
+        numbers = None if self.numbers is None else self.numbers[edges]
+        return Chunk(Column(self.nodes.texts.take(nodes), tails), heads, numbers)
+
+    @staticmethod
+    def joined(chunks: Sequence["Chunk"]) -> "Chunk":
+        """Of chunks of edges."""
+        nodes = _encoded(pa.chunked_array([chunk.nodes.texts for chunk in chunks]))
+        starts = offsets([len(chunk.nodes.texts) for chunk in chunks])
+        places = [nodes.positions[start:] for start in starts[:-1]]
+        ends = [
+            (own[c.nodes.positions], own[c.heads]) for c, own in zip(chunks, places, strict=True)
+        ]
+        tails, heads = map(np.concatenate, zip(*ends, strict=True))
+        numbers = [
+            chunk.numbers for chunk in chunks if chunk.numbers is not None and len(chunk.numbers)
+        ]
+        return Chunk(
+            Column(nodes.texts, tails), heads, np.concatenate(numbers) if numbers else None
+        )
+
 
 @dataclass
 class Survey:
@@ -67,8 +96,7 @@ class Survey:
         self.checksum = (self.checksum + other.checksum) % 2**64
         self.nodes += other.nodes
         self.features += other.features
-        for fault, (count, example) in other.faults.seen.items():
-            self.faults.add(fault, count, example)
+        self.faults.add_all(other.faults)
 
     @property
     def skipped(self) -> int:
@@ -80,10 +108,13 @@ class Scan:
     chunks: Blocks  # kinds "edges" and "features"
     edges: Survey
     features: Survey  # empty if there is no such input
+    listed_nodes: int  # their checksum
     weighted: bool
     valued: bool
     id_type: str
     feature_type: str
+    grouped: bool
+    group_type: str | None
 
     @property
     def nodes(self) -> IdSurvey:
@@ -92,110 +123,104 @@ class Scan:
     @property
     def fingerprint(self) -> list[object]:
         contents = [(survey.rows, survey.checksum) for survey in (self.edges, self.features)]
-        return [contents, self.weighted, self.valued]
+        return [contents, self.listed_nodes, self.weighted, self.valued]
 
 
-def scan(workspace: Workspace, edges: Source, features: Source | None, skip_bad_rows: bool) -> Scan:
-    sources = [edges, features] if features else [edges]
+def scan(workspace: Workspace, sources: Sequence[Source], skip_bad_rows: bool) -> Scan:
+    """`sources` has at most one each of edges, features and nodes."""
     chunks = Blocks.union(
-        Blocks.from_rows(source.frame, partial(_scan_rows, source.layout, source.decode))
+        Blocks.from_rows(source.frame, partial(_scan_rows, source.layout.name, source.decode))
         for source in sources
     )
-    with rows_per_batch(workspace.spark, _BATCH_ROWS):
-        chunks = workspace.put("inputs", chunks)
-    surveys = {name: Survey(name) for name in ("edges", "features")}
+    chunks = workspace.ingest("inputs", chunks)
+    surveys = {name: Survey(name) for name in ("edges", "features", "nodes")}
     for survey in chunks.notes():
         surveys[survey.name].add(survey)
     for source in sources:
         _require_usable(surveys[source.layout.name], source, skip_bad_rows)
+    by_name = {source.layout.name: source for source in sources}
+    edges, features = by_name.get("edges"), by_name.get("features")
     node_type, feature_type = features.types if features else (None, None)
-    node_types = [*edges.types, node_type]
+    surveys["edges"].nodes += surveys["nodes"].nodes
+    nodes = surveys["edges"].nodes + surveys["features"].nodes
     return Scan(
         chunks,
         surveys["edges"],
         surveys["features"],
-        weighted=edges.numbered,
+        surveys["nodes"].checksum,
+        weighted=bool(edges and edges.numbered),
         valued=bool(features and features.numbered),
-        id_type=(surveys["edges"].nodes + surveys["features"].nodes).spark_type(node_types),
+        id_type=nodes.spark_type([*(edges.types if edges else ()), node_type]),
         feature_type=surveys["features"].features.spark_type([feature_type]),
+        grouped=bool(edges and edges.grouped),
+        group_type=edges.group_type if edges else None,
     )
 
 
 def _require_usable(survey: Survey, source: Source, skip_bad_rows: bool) -> None:
-    for fault, (count, example) in survey.faults.seen.items():
-        if not (fault.skippable and skip_bad_rows):
-            rows = "1 row" if count == 1 else f"{count:,} rows"
-            skip = ", or leave such rows out with skip_bad_rows" if fault.skippable else ""
-            raise HopscaleError(
-                f"{source.where} has {rows} {fault.found}: {example!r}; {fault.remedy}{skip}"
-            )
-    if not survey.entries:
+    survey.faults.require_none(source.where, skip_bad_rows)
+    if survey.faults.table_rows > _MOST_ROWS_PER_NODE * survey.nodes.count:
         raise HopscaleError(
+            f"{source.where} looks like a node table, but has {survey.faults.table_rows:,} rows "
+            f"for about {survey.nodes.count:,} nodes; give each node one row, or name the column "
+            "of features with feature_column"
+        )
+    if not survey.entries and survey.name != "nodes" and not source.may_be_empty:
+        raise EmptyInput(
             f"{source.where} has no {survey.name} (rows read: {survey.rows + survey.skipped:,}); "
             "check that it was written completely"
         )
 
 
-def _scan_rows(layout: Layout, decode: Decoder, batches: Batches) -> Iterator[Block]:
-    survey = Survey(layout.name)
-    tables = (
-        _valid_rows(table, layout, survey.faults)
-        for batch in batches
-        for table in decode(batch, survey.faults)
-    )
+def _scan_rows(name: str, decode: Decoder, batches: Batches) -> Iterator[Block]:
+    survey = Survey(name)
+    tables = (table for batch in batches for table in decode(batch, survey.faults))
+    if name == "nodes":  # As edges of weight 0, which only say that their nodes exist.
+        tables = (pa.table([t[0], t[0], np.zeros(len(t))], ["0", "1", "2"]) for t in tables)
+    kind = "features" if name == "features" else "edges"
+    valid = (_valid_rows(table, kind, survey.faults) for table in tables)
     # Addresses only spread the chunks over tasks.
-    for address, table in enumerate(_regrouped(tables), secrets.randbits(30)):
-        yield Block(layout.name, address, _chunk(table, layout, survey))
+    for address, table in enumerate(regrouped(valid, _CHUNK_BYTES), secrets.randbits(30)):
+        yield Block(kind, address, _chunk(table, kind, survey))
     yield Block("survey", DRIVER, survey)
 
 
-def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    pending: list[pa.Table] = []
-    for table in filter(len, tables):
-        pending.append(table)
-        if sum(map(len, pending)) >= _CHUNK_ROWS:
-            yield pa.concat_tables(pending)
-            pending = []
-    if pending:
-        yield pa.concat_tables(pending)
-
-
-def _valid_rows(table: pa.Table, layout: Layout, faults: Faults) -> pa.Table:
-    missing = _is_missing(table.column(0))
-    if layout == EDGES:
-        missing = pc.or_(missing, _is_missing(table.column(1)))
-    table = faults.remove(_MISSING_ID, table, missing)
+def _valid_rows(table: pa.Table, kind: str, faults: Faults) -> pa.Table:
+    missing = is_missing(table.column(0))
+    if kind == "edges":
+        missing = pc.or_(missing, is_missing(table.column(1)))
+    table = faults.remove(MISSING_ID, table, missing)
     if table.num_columns == 3:
         number = table.column(2)
         usable = pc.and_(pc.greater_equal(number, _SMALLEST), pc.less_equal(number, _LARGEST))
         usable = pc.or_(usable, pc.equal(number, 0)).fill_null(False)
         table = faults.remove(
-            _BAD_NUMBER, table, pc.invert(pc.or_(usable, _is_missing(table.column(1))))
+            _BAD_NUMBER, table, pc.invert(pc.or_(usable, is_missing(table.column(1))))
         )
     return table
 
 
-def _is_missing(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+def is_missing(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(ids.type):
         return ids.is_null()
     return pc.equal(ids, "").fill_null(True)
 
 
-def _chunk(table: pa.Table, layout: Layout, survey: Survey) -> Chunk:
+def _chunk(table: pa.Table, kind: str, survey: Survey) -> Chunk:
     rows = len(table)
     # A feature row without a feature only says that the node exists, and so does a zero.
-    named = is_entry = ~_is_missing(table.column(1)).to_numpy()
+    named = is_entry = ~is_missing(table.column(1)).to_numpy()
     numbers = None
     if table.num_columns == 3:
         numbers = table.column(2).fill_null(0).to_numpy()
         is_entry = named & (numbers > 0)
-    nodes = _encoded(*table.columns[: 2 if layout == EDGES else 1])
+    nodes = _encoded(*table.columns[: 2 if kind == "edges" else 1])
     node_keys = text_keys(nodes.texts)
-    found = Survey(layout.name, rows, int(is_entry.sum()), int((named & ~is_entry).sum()))
+    found = Survey(survey.name, rows, int(is_entry.sum()), int((named & ~is_entry).sum()))
     found.nodes = IdSurvey.of(nodes.texts, node_keys)
     hashes = mix(node_keys).take(nodes.positions[:rows])
     others: Column | Array
-    if layout == EDGES:
+    if kind == "edges":
         others = nodes.positions[rows:][is_entry]
         hashes += node_keys.take(nodes.positions[rows:])
     else:

@@ -1,110 +1,166 @@
-"""Opening an input, whichever form it has."""
+"""Opening an input, whichever form it has, and settling what its columns mean."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeGuard, Union
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
-from hopscale.engine.locations import Location, PathLike
-from hopscale.errors import HopscaleError
-from hopscale.graph import node_lists
+from hopscale.engine.workspace import Workspace
+from hopscale.errors import EmptyInput, HopscaleError
+from hopscale.graph import in_memory, node_lists, tabular
+from hopscale.graph.cells import BRACKETED, entries_of, is_valued, with_numbers
 from hopscale.graph.delimited import read_delimited
+from hopscale.graph.encoding import ColumnCode
+from hopscale.graph.files import FileSet
+from hopscale.graph.ids import INTEGER_BITS, within_group
+from hopscale.graph.inputs import Input, is_path, table_name
 from hopscale.graph.layouts import FEATURES, InputOptions, Layout
-from hopscale.graph.rows import Faults, Source
-from hopscale.options import format_size
+from hopscale.graph.node_tables import node_table_source, pair_rows
+from hopscale.graph.rows import Decoder, Faults, Source
+from hopscale.graph.tabular import Tabular
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-
-Input = Union["DataFrame", PathLike]
-
-INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
+_JSON_SAMPLE_LINES = 2_000
+_NUMERIC = r"\w*int|float|double|decimal.*|boolean|string|void"
 
 
-def is_path(given: object) -> TypeGuard[PathLike]:
-    return isinstance(given, str | os.PathLike)
+@dataclass(frozen=True)
+class Reader:
+    workspace: Workspace
+    options: InputOptions
+    directed: bool = False
+    encoding: Sequence[ColumnCode] = ()  # an earlier run's, which a node table must match
+
+    def source(self, given: Input, layout: Layout) -> Source:
+        table = self.tabular(given, layout)
+        if isinstance(table, Source):
+            return table
+        options = self.options if table.has_header else layout.by_position(self.options)
+        encoded = any(code.name in table.names for code in self.encoding)
+        if (encoded and layout is FEATURES) or layout.is_node_table(table.names, options):
+            node = layout.node_column(table.names, options, table.where)
+            return node_table_source(table, node, id_type(table, node), options, self.encoding)
+        return _pair_source(table, layout, layout.choose(table.names, options, table.where))
+
+    def tabular(self, given: Input, layout: Layout) -> Tabular | Source:
+        """A source only for MUSAE's JSON, which has no columns."""
+        spark, where = self.workspace.spark, f"the {layout.name} DataFrame"
+        if (name := table_name(given)) is not None:
+            if not spark.catalog.tableExists(name):
+                raise HopscaleError(f"there is no file or table {name}; check the name")
+            return tabular.of_frame(spark.read.table(name), f"table {name}")
+        if is_path(given):
+            return self._of_files(FileSet.at(given), layout)
+        if hasattr(given, "mapInArrow"):
+            return tabular.of_frame(given, where)
+        return self._in_memory(given, layout, where)
+
+    def _in_memory(self, given: Input, layout: Layout, where: str) -> Tabular:
+        table = in_memory.as_table(given, layout.name, self.directed)
+        return tabular.of_arrow(self.workspace, table, where)
+
+    def _of_files(self, files: FileSet, layout: Layout) -> Tabular | Source:
+        spark, where, suffixes = self.workspace.spark, files.where, files.suffixes
+        if (files.roots[0] / "_delta_log").is_folder():  # Its files hold deleted rows too.
+            return tabular.of_frame(spark.read.load(files.roots[0].uri, "delta"), where)
+        for columnar in sorted(suffixes & {"parquet", "orc"}):
+            return tabular.of_frame(spark.read.load(files.patterns, columnar), where)
+        if suffixes == {"mat"} and len(files.sizes) == 1:
+            matrix = in_memory.read_mat(files.roots[0], sum(files.sizes.values()), layout.name)
+            return self._in_memory(matrix, layout, where)
+        lines = spark.read.options(recursiveFileLookup="true").text(files.patterns)
+        if not suffixes & {"json", "jsonl", "ndjson"}:
+            return read_delimited(lines, layout, self.options, where)
+        starts = lines.selectExpr("left(trim(value), 20000) AS line").where("line != ''")
+        sample = [row[0] for row in starts.limit(_JSON_SAMPLE_LINES).collect()]
+        if not sample:
+            raise EmptyInput(f"{where} has no rows; check that the file was written completely")
+        if layout is FEATURES and "json" in suffixes and node_lists.looks_like(sample):
+            return node_lists.read_node_lists(spark, files)
+        return tabular.of_json_lines(spark, files.patterns, sample, where)
 
 
-def data_files(path: PathLike) -> dict[str, int]:
-    """The names and sizes of the files that Spark would read at `path`."""
-    location = _located(path)
-    if not location.exists():
-        raise HopscaleError(f"{location} does not exist; check the path")
-    found = {
-        entry.path: entry.size
-        for entry in location.files()
-        if not re.search(r"/[._]", entry.path.removeprefix(location.path) or f"/{entry.base_name}")
-    }
-    if not found:
+def id_type(table: Tabular, position: int, kind: str | None = None) -> str | None:
+    """The type in which a column's ids come back. None leaves that to what they look like."""
+    kind = kind or table.types[position]
+    if kind is None or re.fullmatch(r"decimal\(\d+,0\)|void", kind):
+        _require_plain_ids(table, position)
+        return None
+    if kind not in INTEGER_BITS and not kind.startswith(("string", "varchar", "char")):
         raise HopscaleError(
-            f"{location} has no data files; rename any that start with . or _, which Spark skips"
+            f"column {table.names[position]!r} of {table.where} is {kind}, but ids are strings or "
+            "integers; cast it to one of those"
         )
-    return found
+    return kind if kind in INTEGER_BITS else "string"
 
 
-def open_source(spark: SparkSession, given: Input, layout: Layout, options: InputOptions) -> Source:
-    if not isinstance(given, str | os.PathLike):
-        if not hasattr(given, "mapInArrow"):
-            found = type(given).__name__
-            raise HopscaleError(f"{layout.name} must be a Spark DataFrame or a path, not {found}")
-        return _from_frame(given, layout, options, None)
-    location, files = _located(given), data_files(given)
-    where, suffixes = str(location), {_suffix(name) for name in files}
-    if "parquet" in suffixes:
-        return _from_frame(spark.read.parquet(location.pattern), layout, options, where)
-    nested = {"recursiveFileLookup": "true"}
-    if "json" not in suffixes:
-        return read_delimited(
-            spark.read.options(**nested).text(location.pattern), layout, options, where
-        )
-    if layout is not FEATURES:
-        raise HopscaleError(f"{where} is JSON, which only features can be; give CSV or Parquet")
-    if max(files.values()) > node_lists.MAX_BYTES:
+def _require_plain_ids(table: Tabular, position: int) -> None:
+    """Integer ids that went through a float column would silently match no other id."""
+    ids = table.sampled(position)
+    damaged = {text for text in ids if re.fullmatch(r"-?\d+\.0+|-?\d(\.\d+)?[eE]\+\d+", text)}
+    if damaged and all(text in damaged or text.lstrip("-").isdigit() for text in ids):
+        example = next(text for text in ids if text in damaged)
         raise HopscaleError(
-            f"{where} has {format_size(max(files.values()))} in one JSON file, above the limit of "
-            f"{format_size(node_lists.MAX_BYTES)}; split it, or give (node, feature) rows"
+            f"{table.where} has whole-number ids written as decimals, such as {example!r} in "
+            f"column {position + 1}; export that column as integers or text"
         )
-    whole_files = spark.read.options(**nested).text(location.pattern, wholetext=True)
-    return Source(layout, where, whole_files, node_lists.decode_node_lists, numbered=False)
 
 
-def _located(path: PathLike) -> Location:
-    # The name decides the format, and a link's target may have another.
-    return Location.of(path, follow_links=False)
-
-
-def _suffix(name: str) -> str:
-    return re.sub(r"\.(gz|bz2)$", "", name.lower()).rpartition(".")[2]
-
-
-def _from_frame(
-    frame: DataFrame, layout: Layout, options: InputOptions, location: str | None
-) -> Source:
-    where = location or f"the {layout.name} DataFrame"
-    names, types = zip(*frame.dtypes, strict=True)
-    chosen = layout.choose(names, options, where)
-    # Columns go by position from here, so their names never enter a query.
-    left, right = (f"c{position}" for position in chosen[:2])
-    left_type, right_type = (types[position] for position in chosen[:2])
-    if layout is FEATURES and right_type.startswith("array<"):
-        right, right_type = f"explode_outer({right})", right_type[len("array<") : -1]
-    for position, found in zip(chosen, (left_type, right_type), strict=False):
-        if found not in INTEGER_BITS and not found.startswith(("string", "varchar", "char")):
+def _pair_source(table: Tabular, layout: Layout, chosen: dict[str, int]) -> Source:
+    left_type = id_type(table, chosen["left"])
+    if "right" not in chosen:
+        frame, decode = table.read([chosen["left"]])
+        return Source(layout, table.where, frame, decode, False, (left_type, None))
+    kind, cells = table.types[chosen["right"]] or "", table.sampled(chosen["right"])
+    valued = layout is FEATURES and is_valued(kind)
+    listed = layout is FEATURES and (
+        kind.startswith("array<") or bool(cells and all(re.match(BRACKETED, c) for c in cells))
+    )
+    inner = re.match(r"(?:array|map)<(\w+)", kind) if listed or valued else None
+    positional = valued and not kind.startswith("map<")
+    right_type: str | None = "bigint"
+    if not positional and layout.right and layout.right.is_id:
+        right_type = id_type(table, chosen["right"], inner[1] if inner else None)
+    if "number" in chosen:
+        name, found = table.names[chosen["number"]], table.types[chosen["number"]] or "string"
+        assert layout.number
+        if listed or valued or not re.fullmatch(_NUMERIC, found):
             raise HopscaleError(
-                f"column {names[position]!r} of {where} is {found}, but ids are strings or "
-                "integers; cast it to one of those"
+                f"column {name!r} of {table.where} can't be the {layout.number.option}; give one "
+                "number for each row of two ids, or rename that column"
             )
-    selected = [f"{left} AS left", f"{right} AS right"]
-    if len(chosen) == 3:
-        selected.append(f"TRY_CAST(c{chosen[2]} AS DOUBLE) AS number")
-    rows = frame.toDF(*(f"c{position}" for position in range(len(names)))).selectExpr(*selected)
-    id_types = [found if found in INTEGER_BITS else "string" for found in (left_type, right_type)]
-    return Source(layout, location, rows, _as_table, len(chosen) == 3, (id_types[0], id_types[1]))
+    frame, decode = table.read(list(chosen.values()))
+    rows = partial(_pair_rows, list(chosen), listed or valued, valued, decode)
+    source = Source(
+        layout, table.where, frame, rows, valued or "number" in chosen, (left_type, right_type)
+    )
+    if "group" in chosen:
+        return replace(source, grouped=True, group_type=id_type(table, chosen["group"]))
+    return source
 
 
-def _as_table(batch: pa.RecordBatch, _: Faults) -> Iterator[pa.Table]:
-    yield pa.Table.from_batches([batch])
+def _pair_rows(
+    roles: list[str],
+    nested: bool,
+    valued: bool,
+    decode: Decoder,
+    batch: pa.RecordBatch,
+    faults: Faults,
+) -> Iterator[pa.Table]:
+    for table in filter(len, decode(batch, faults)):
+        table = table.rename_columns(roles)
+        if "number" in roles:
+            table = with_numbers(table, "number", faults)
+        if "group" in roles:
+            groups = table["group"].cast(pa.string())
+            for at in (0, 1):
+                table = table.set_column(at, roles[at], within_group(groups, table.column(at)))
+            table = table.remove_column(roles.index("group"))
+        if nested:
+            nodes, cells = (column.combine_chunks() for column in table.columns)
+            yield from pair_rows(nodes, [entries_of(cells)], valued, faults)
+        else:
+            yield table

@@ -56,6 +56,14 @@ def position_in(table: Array, keys: Array) -> Array:
     return found.astype(np.uint32)
 
 
+def shared(ordered: Array, keys: Array) -> tuple[Array, Array]:
+    """The positions in the ascending `ordered`, and in `keys`, of the keys that both have."""
+    places = np.searchsorted(ordered, keys)
+    found = np.flatnonzero(places < len(ordered))
+    found = found[ordered[places[found]] == keys[found]]
+    return places[found], found
+
+
 def cuts(sizes: Array, limit: float) -> Iterator[slice]:
     """Consecutive slices whose sizes add up to at most `limit`; a larger item stands alone."""
     totals, start = offsets(sizes), 0

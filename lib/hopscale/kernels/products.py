@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hopscale.kernels.grouping import distinct
 from hopscale.kernels.jit import Array, kernel, prefetch
 from hopscale.kernels.sparse import Csr
 
@@ -19,6 +20,13 @@ class RightFactor:
         """`columns[c]` is the column of the product that the matrix's column c stands for."""
         self.matrix, self.columns = matrix, columns
         self._sums = np.zeros(len(columns))
+
+    @staticmethod
+    def of(matrix: Csr) -> "RightFactor":
+        """For a matrix that uses few of its columns."""
+        columns, indices = distinct(matrix.indices, int(matrix.indices.max(initial=0)) + 1)
+        values = matrix.values.astype(np.float32, copy=False)
+        return RightFactor(Csr(matrix.indptr, indices, values), columns)
 
     def sizes(self, left: Csr) -> Array:
         """An upper bound on the entries in each row of `left @ self`."""
@@ -59,16 +67,21 @@ def relabelled(left: Csr, row_scales: Array, column_scales: Array | None, column
     return result
 
 
-def times_dense(left: Csr, dense: Array) -> Array:
-    """`left @ dense`, in float32."""
-    result = np.zeros((left.height, dense.shape[1]), np.float32)
+def times_dense(left: Csr | Array, dense: Array) -> Array:
+    """`left @ dense`, in the precision of `dense`."""
+    if not isinstance(left, Csr):
+        return left @ dense
+    result = np.zeros((left.height, dense.shape[1]), dense.dtype)
     _gather(left.indptr, left.indices, left.entry_values(), dense, result)
     return result
 
 
-def add_transposed_times_dense(left: Csr, dense: Array, total: Array) -> None:
-    """`total += left.T @ dense`, in float32."""
-    _scatter(left.indptr, left.indices, left.entry_values(), dense, total)
+def add_transposed_times_dense(left: Csr | Array, dense: Array, total: Array) -> None:
+    """`total += left.T @ dense`."""
+    if isinstance(left, Csr):
+        _scatter(left.indptr, left.indices, left.entry_values(), dense, total)
+    else:
+        total += left.T @ dense
 
 
 @kernel
@@ -137,7 +150,7 @@ def _prefetch_rows(dense: Array, indices: Array, first: np.uint64 | int, count: 
     if soon + np.uint64(count) <= indices.size and indices[soon] >= _CACHED_ROWS:
         for step in range(count):
             start = indices[soon + np.uint64(step)] * dense.shape[1]
-            for line in range(0, dense.shape[1], 16):
+            for line in range(0, dense.shape[1], 64 // dense.itemsize):
                 prefetch(dense, start + line)
 
 

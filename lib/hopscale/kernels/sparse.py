@@ -22,7 +22,7 @@ class Csr:
 
     indptr: Array  # int64
     indices: Array  # uint32
-    values: Array  # four bytes each; empty when every entry is 1
+    values: Array  # empty when every entry is 1; four bytes each, for `take` and `overlaid`
 
     @staticmethod
     def of_entries(rows: Array, columns: Array, values: Array, height: int) -> "Csr":

@@ -81,8 +81,8 @@ class Walkers:
         return Walkers(change(self.salts), change(self.numbers), trail, self.behind, copies)
 
 
-def rooted_walkers(keys: Array, first_node: int, fan: int) -> Walkers:
-    """`fan` walks from each of the consecutive nodes with these keys."""
-    nodes = np.arange(first_node, first_node + len(keys), dtype=np.uint32)
+def rooted_walkers(keys: Array, nodes: Array, fan: int) -> Walkers:
+    """`fan` walks from each of the nodes, which have these keys."""
     numbers = np.tile(np.arange(fan, dtype=np.uint32), len(keys))
-    return Walkers(np.repeat(keys.astype(np.uint32), fan), numbers, (np.repeat(nodes, fan),))
+    salts, starts = (np.repeat(own.astype(np.uint32), fan) for own in (keys, nodes))
+    return Walkers(salts, numbers, (starts,))

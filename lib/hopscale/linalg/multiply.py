@@ -104,9 +104,11 @@ class Product:
             for share in self.layout.shares_of(y.matrix):
                 yield Block("rows", share, y, rank=y.start)
 
-    def _back(self, sink: RowSink | None, share: int, inbox: Inbox) -> Iterator[Block]:
+    def _back(
+        self, sink: RowSink | None, share: int, values: Iterator[Piece | Tile]
+    ) -> Iterator[Block]:
         total, y = _Totals(self, share), None
-        for value in inbox.values("rows"):
+        for value in values:
             if isinstance(value, Piece):
                 y = value
                 if share == self.layout.shares_of(y.matrix)[0]:  # Every share gets these rows.

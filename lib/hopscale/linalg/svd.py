@@ -51,6 +51,11 @@ class Svd:
         layout = self.product.layout
         return self.basis.copied([[layout.share_of(*block)] for block in layout.column_blocks])
 
+    def collected(self) -> list[Array]:
+        """V's pieces, on the driver: for matrices whose width doesn't grow with the graph."""
+        notes = self.basis.folded(1).exchange(1, ["basis"], partial(_noted, self.vectors)).notes()
+        return [piece.values for piece in notes]
+
     def by_column_task(self, buckets: int) -> Blocks:
         """The pieces in the first so many column buckets."""
         places = (self.product.column_task(*block) for block in self.product.layout.column_blocks)
@@ -72,9 +77,7 @@ def truncated_svd(
     """`keys` has a "column_keys" block for each column bucket, which seeds the random start."""
     layout, tasks = product.layout, product.column_tasks
     start = partial(_random_start, product, seed)
-    terms = product.round_trip(
-        tiles, keys.copied(_shares_by_bucket(product)), ["column_keys"], start
-    )
+    terms = product.round_trip(tiles, keys.copied(layout.shares_by_bucket), ["column_keys"], start)
     for done in range(1, passes):
         basis = terms.exchange(tasks, ["row_gram", "columns"], partial(_next_basis, product))
         if isinstance(tiles, StoredTiles) or layout.factor_bytes > _CHAINED_BYTES:
@@ -98,15 +101,9 @@ def truncated_svd(
     return Svd(product, basis.only("basis"), Vectors(transforms), values, empty_columns)
 
 
-def _shares_by_bucket(product: Product) -> list[list[int]]:
-    """For each column bucket, the shares that have it in any matrix or panel."""
-    buckets = len(product.layout.bucket_sizes)
-    shares: list[set[int]] = [set() for _ in range(buckets)]
-    for number, share in enumerate(product.layout.shares):
-        for blocks in share.values():
-            for block in blocks:
-                shares[block % buckets].add(number)
-    return [sorted(numbers) for numbers in shares]
+def _noted(vectors: Vectors, inbox: Inbox) -> Iterator[Block]:
+    for block in inbox.blocks("basis"):
+        yield Block("vectors", DRIVER, vectors.of(block.value), block.rank)
 
 
 def _omega(product: Product, seed: int, matrix: int, block: int, keys: Array) -> Array:
@@ -117,12 +114,9 @@ def _omega(product: Product, seed: int, matrix: int, block: int, keys: Array) ->
 
 
 def _random_start(product: Product, seed: int, share: int, inbox: Inbox) -> Iterator[Piece]:
-    buckets = len(product.layout.bucket_sizes)
     for keys in inbox.blocks("column_keys"):
-        for matrix, blocks in product.layout.shares[share].items():
-            for block in range(keys.rank, blocks.stop, buckets):
-                if block in blocks:
-                    yield Piece(matrix, block, _omega(product, seed, matrix, block, keys.value))
+        for matrix, block in product.layout.blocks_of(share, keys.rank):
+            yield Piece(matrix, block, _omega(product, seed, matrix, block, keys.value))
 
 
 def _orthonormal(share: int, inbox: Inbox) -> Iterator[Piece]:

@@ -7,7 +7,8 @@ matrices fit a task, there is one share; else each matrix has its own, or severa
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Protocol
+from itertools import groupby
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Layout:
     @property
     def whole_rows(self) -> bool:
         """Whether each matrix is in one share, so that a task can finish rows of M·X alone."""
-        return len(self.shares) <= len(self.shapes)
+        return sum(map(len, self.shares)) == len(self.shapes)
 
     @property
     def factor_bytes(self) -> int:
@@ -75,6 +76,23 @@ class Layout:
         return [
             (m, b) for m, shape in enumerate(self.shapes) for b in range(shape.panels * buckets)
         ]
+
+    @property
+    def shares_by_bucket(self) -> list[list[int]]:
+        """For each column bucket, the shares that have it in any matrix or panel."""
+        buckets = len(self.bucket_sizes)
+        shares: list[set[int]] = [set() for _ in range(buckets)]
+        for number, share in enumerate(self.shares):
+            for blocks in share.values():
+                for block in blocks:
+                    shares[block % buckets].add(number)
+        return [sorted(numbers) for numbers in shares]
+
+    def blocks_of(self, share: int, bucket: int) -> Iterator[tuple[int, int]]:
+        """The share's (matrix, column block) pairs that have this bucket's columns."""
+        for matrix, blocks in self.shares[share].items():
+            in_panels = range(bucket, blocks.stop, len(self.bucket_sizes))
+            yield from ((matrix, block) for block in in_panels if block in blocks)
 
     def shares_of(self, matrix: int) -> list[int]:
         return [number for number, share in enumerate(self.shares) if matrix in share]
@@ -95,7 +113,7 @@ class Tile:
 
     matrix: int
     first_row: int
-    entries: Csr
+    entries: Csr | Array
 
 
 TileWork = Callable[[int, Inbox, Iterator[Tile]], Iterable[Block]]
@@ -111,7 +129,8 @@ class Tiles(Protocol):
 
 
 def tile_blocks(layout: Layout, tile: Tile) -> Iterator[Block]:
-    """A tile of whole rows, cut into the blocks that `StoredTiles` reads."""
+    """A sparse tile of whole rows, cut into the blocks that `StoredTiles` reads."""
+    assert isinstance(tile.entries, Csr)
     shares = layout.shares_of(tile.matrix)
     starts = [layout.shares[share][tile.matrix].start for share in shares]
     stop = layout.shares[shares[-1]][tile.matrix].stop
@@ -121,20 +140,36 @@ def tile_blocks(layout: Layout, tile: Tile) -> Iterator[Block]:
         )
 
 
+# Makes a share's tiles of the values that were stored for the same rows.
+Assembler = Callable[[int, Iterator[Any]], Iterable[Tile]]
+
+
+def _as_stored(_share: int, tiles: Iterator[Tile]) -> Iterator[Tile]:
+    return tiles
+
+
 @dataclass(frozen=True)
 class StoredTiles:
-    blocks: Blocks
+    blocks: Blocks  # "tile", addressed by share, with the first row as the rank
     lanes: list[int]  # how many tasks divide each share's rows
+    assemble: Assembler = _as_stored
 
     def sweep(self, shared: Blocks, reads: Reads, work: TileWork) -> Blocks:
+        assemble = self.assemble
+
         def with_tiles(share: int, inbox: Inbox) -> Iterable[Block]:
-            return work(share, inbox, inbox.values("tile"))
+            return work(share, inbox, _assembled(assemble, share, inbox))
 
         return self._run(shared.copied(self._spans), [*reads, "tile"], with_tiles)
 
-    def beside(self, rows: Blocks, work: Callable[[int, Inbox], Iterable[Block]]) -> Blocks:
-        """Call `work(share, inbox)`, where each block of "rows" comes just before its tiles."""
-        return self._run(rows.dealt(self._spans), [("rows", "tile")], work)
+    def beside(self, rows: Blocks, work: Callable[[int, Iterator[Any]], Iterable[Block]]) -> Blocks:
+        """Call `work(share, values)`, where each value of "rows" comes just before its tiles."""
+        assemble = self.assemble
+
+        def with_tiles(share: int, inbox: Inbox) -> Iterable[Block]:
+            return work(share, _assembled(assemble, share, inbox))
+
+        return self._run(rows.dealt(self._spans), [("rows", "tile")], with_tiles)
 
     @property
     def _spans(self) -> list[range]:
@@ -151,3 +186,9 @@ def _in_share(
     spans: Sequence[range], work: Callable[[int, Inbox], Iterable[Block]], inbox: Inbox
 ) -> Iterable[Block]:
     return work(span_of(spans, inbox.task), inbox)
+
+
+def _assembled(assemble: Assembler, share: int, inbox: Inbox) -> Iterator[Any]:
+    for (_, kind), blocks in groupby(inbox.blocks("tile"), lambda block: (block.rank, block.kind)):
+        values = (block.value for block in blocks)
+        yield from assemble(share, values) if kind == "tile" else values

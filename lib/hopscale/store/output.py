@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from hopscale.engine.locations import Location
 from hopscale.engine.writing import write_parquet
 from hopscale.errors import HopscaleError
-from hopscale.store.record import RECORD, find_record
+from hopscale.store.record import BARE_RECORD, RECORD, find_record
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 # Left by file managers, and no loss.
 _LITTER = {".DS_Store", "Thumbs.db"}
+_SPARK_FILES = r"\.?(part-\d+-|_SUCCESS|_started_|_committed_)"
 _DENSE = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
@@ -40,7 +44,10 @@ def require_free(out: Location, overwrite: bool, in_use: Iterable[Location] = ()
         raise HopscaleError(
             f"{out} exists; name a new folder, or replace this run with --overwrite"
         )
-    if others := sorted(set(out.names()) - {RECORD, *record["tables"]} - _LITTER):
+    others = sorted(set(out.names()) - {RECORD, BARE_RECORD, *record["tables"]} - _LITTER)
+    if not record["tables"]:
+        others = [name for name in others if not re.match(_SPARK_FILES, name)]
+    if others:
         raise HopscaleError(f"{out} holds more than a run: {others[:5]}; move those out first")
 
 
@@ -76,3 +83,21 @@ def write_table(table: DataFrame, folder: Location) -> None:
     # Vectors neither repeat nor compress, and trying costs more than writing them.
     dense = bool({"embedding", "basis"} & set(table.columns))
     write_parquet(table, folder, _DENSE if dense else {})
+
+
+def require_new_file(file: Location, overwrite: bool) -> None:
+    if file.is_folder() or (file.exists() and not overwrite):
+        raise HopscaleError(f"{file} exists; name a new file, or replace a file with --overwrite")
+
+
+@contextmanager
+def written_whole(file: Location) -> Iterator[pa.NativeFile]:
+    """A stream to a file beside `file`, which takes its place if the block ends well."""
+    file.without(f"/{file.path.rpartition('/')[2]}").create()
+    staging = file.suffixed(f".partial-{secrets.token_hex(4)}")
+    try:
+        with file.system.open_output_stream(staging.path) as stream:
+            yield stream
+        file.system.move(staging.path, file.path)
+    finally:
+        staging.delete()

@@ -27,11 +27,10 @@ class Exact:
                 kept = [power.rows(piece) for power in powers]
                 yield from spread(first + piece.start, [*kept, _step(graph, kept[-1])])
 
-        return spread(rows.start, [Csr.one_per_row(np.arange(rows.start, rows.stop))])
+        return spread(rows.start, [Csr.one_per_row(graph.start_rows(rows))])
 
     def depart(self, part: Part, rows: range, bounds: Array) -> Iterator[tuple[int, Csr]]:
-        here = Csr.one_per_row(np.arange(rows.start, rows.stop) - part.first_node)
-        return _step(part, here).by_columns(bounds)
+        return _step(part, Csr.one_per_row(part.start_rows(rows))).by_columns(bounds)
 
     def arrive(
         self, part: Part, height: int, scale: int, batches: Iterable[Csr], bounds: Array, last: int

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hopscale.engine.blocks import Blocks
+from hopscale.engine.blocks import Blocks, lanes_for
 from hopscale.engine.mail import DRIVER, Block, Inbox, Reads
 from hopscale.engine.workspace import Workspace
 from hopscale.kernels.pmi import Surroundings
@@ -25,12 +25,10 @@ class Recipe:
 
     matrices: list[Matrix]
     layout: Layout
-    shift: float
-    clipped: bool
 
     def panels(self, matrix: int, surroundings: Surroundings) -> list[Csr]:
-        panels = self.matrices[matrix].panels
-        return [surroundings.pmi(scales, self.shift, self.clipped) for scales in panels]
+        own = self.matrices[matrix]
+        return [surroundings.pmi(scales, own.shift, own.clipped) for scales in own.panels]
 
     def tiles(self, matrices: Iterable[int], pieces: Iterator[Surroundings]) -> Iterator[Tile]:
         columns = sum(self.layout.bucket_sizes)
@@ -41,7 +39,7 @@ class Recipe:
                 yield Tile(matrix, surroundings.first_node, entries)
 
     def scales(self, matrices: Iterable[int]) -> list[int]:
-        return [scale for matrix in matrices for scale in self.matrices[matrix].scales]
+        return sorted({scale for matrix in matrices for scale in self.matrices[matrix].scales})
 
     @property
     def everything(self) -> range:
@@ -99,11 +97,8 @@ def tiles_of(
     )
     blocks = workspace.keep("tiles", blocks)
     by_share = added_by_key(blocks.notes())
-    entries = np.array([by_share.get(share, 0) for share in range(len(layout.shares))]) + 1
-    tasks = workspace.budget.parallelism * min(len(layout.shares), 2)
-    return StoredTiles(
-        blocks.only("tile"), np.ceil(tasks * (entries / entries.sum())).astype(int).tolist()
-    )
+    entries = [int(by_share.get(share, 0)) + 1 for share in range(len(layout.shares))]
+    return StoredTiles(blocks.only("tile"), lanes_for(entries, workspace.budget.parallelism))
 
 
 def panel_scales(sampler: Sampler, recipe: Recipe, rows: int) -> list[list[float]]:

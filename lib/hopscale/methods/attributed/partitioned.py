@@ -35,12 +35,17 @@ class Stops:
     """The tasks that hold each partition. A busy partition, such as a hub's, has several."""
 
     bounds: Array
+    start_bounds: Array
     spans: list[range]
 
     @staticmethod
     def of(partitions: Partitions, parallelism: int) -> "Stops":
         lanes = np.maximum(1, np.round(partitions.loads * max(parallelism, len(partitions))))
-        return Stops(partitions.bounds, consecutive_spans(lanes.astype(int).tolist()))
+        return Stops(
+            partitions.bounds,
+            partitions.start_bounds,
+            consecutive_spans(lanes.astype(int).tolist()),
+        )
 
     @property
     def tasks(self) -> int:
@@ -51,7 +56,8 @@ class Stops:
         return span[(home + partition) % len(span)]
 
     def read(self, inbox: Inbox) -> Part:
-        return Part.read(inbox, int(self.bounds[span_of(self.spans, inbox.task)]))
+        partition = span_of(self.spans, inbox.task)
+        return Part.read(inbox, int(self.bounds[partition]), int(self.start_bounds[partition]))
 
 
 @dataclass(frozen=True)
@@ -141,13 +147,13 @@ def travel(
 
 def own_visits(part: Part, rows: range) -> Csr:
     """Scale 0: each node visits itself."""
-    return Csr.one_per_row(np.arange(rows.start, rows.stop) - part.first_node)
+    return Csr.one_per_row(part.start_rows(rows))
 
 
 def homes_starting_in(stops: Stops, homes: list[range], task: int) -> Iterator[int]:
     partition = span_of(stops.spans, task)
     for home, rows in enumerate(homes):
-        inside = stops.bounds[partition] <= rows.start < stops.bounds[partition + 1]
+        inside = stops.start_bounds[partition] <= rows.start < stops.start_bounds[partition + 1]
         if inside and stops.task(partition, home) == task:
             yield home
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from hopscale.engine.blocks import lanes_for
 from hopscale.engine.launch import BLOCK_SETTINGS
 from hopscale.graph.indexing import bucket_counts
 from hopscale.linalg.tiles import Layout
@@ -181,8 +182,7 @@ class Plan:
     @property
     def _lanes(self) -> float:
         """How many tasks hold each share of the factor."""
-        shares = len(self._layout.shares)
-        return math.ceil(self.sizing.budget.parallelism * min(shares, 2) / shares)
+        return lanes_for([1] * len(self._layout.shares), self.sizing.budget.parallelism)[0]
 
     @property
     def _factor_traffic(self) -> float:

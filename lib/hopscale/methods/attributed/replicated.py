@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from hopscale.engine.blocks import Blocks, consecutive_spans, span_of
+from hopscale.engine.blocks import Blocks, consecutive_spans, lanes_for, span_of
 from hopscale.engine.mail import Block, Inbox, Reads
 from hopscale.graph.partitions import GRAPH, Part, Partitions
 from hopscale.kernels.pmi import Surroundings, Visits
@@ -34,11 +32,11 @@ class Replicated:
         reads: Reads,
         work: SurroundingsWork,
     ) -> Blocks:
-        costs = np.array([sum(self.costs[scale] for scale in share) for share in scales])
-        # Unequal shares get twice the tasks that there are cores, so that they even out.
-        rounds = max(min(len(scales), 2), -(-rows // (self.parallelism * _MOST_ROWS_PER_TASK)))
-        tasks = min(self.parallelism * rounds, -(-rows // _LEAST_ROWS_PER_TASK))
-        spans = consecutive_spans(np.ceil(tasks * (costs / costs.sum())).astype(int).tolist())
+        costs = [sum(self.costs[scale] for scale in share) for share in scales]
+        cores = min(self.parallelism, -(-rows // _LEAST_ROWS_PER_TASK))
+        spans = consecutive_spans(
+            lanes_for(costs, cores, -(-rows // (cores * _MOST_ROWS_PER_TASK)))
+        )
         blocks = self.partitions.sent_to([range(spans[-1].stop)])
         if shared is not None:
             blocks += shared.copied(spans)

@@ -24,11 +24,11 @@ class Rooted:
         fan = self.rule.fan
         at_once = max(1, _WALKERS_AT_ONCE // fan)
         for first in rows[::at_once]:
-            keys = graph.keys[first : min(first + at_once, rows.stop)]
-            walkers = rooted_walkers(keys, first, fan)
+            nodes = graph.start_rows(range(first, min(first + at_once, rows.stop)))
+            walkers = rooted_walkers(graph.keys[nodes], nodes, fan)
             for step in range(1, max(scales) + 1):
                 walkers = walkers.stepped(self.rule, step, graph.adjacency)
-            indptr = np.arange(len(keys) + 1) * fan
+            indptr = np.arange(len(nodes) + 1) * fan
             yield (
                 first,
                 {
@@ -36,15 +36,16 @@ class Rooted:
                     for scale in scales
                     if scale
                 }
-                | {0: Csr.one_per_row(np.arange(first, first + len(keys)))},
+                | {0: Csr.one_per_row(nodes)},
             )
 
     def depart(self, part: Part, rows: range, bounds: Array) -> Iterator[tuple[int, Walkers]]:
-        start = rows.start - part.first_node
-        walkers = rooted_walkers(part.keys[start : start + len(rows)], rows.start, self.rule.fan)
+        own = part.start_rows(rows)
+        walkers = rooted_walkers(part.keys[own], own + part.first_node, self.rule.fan)
         walkers = walkers.stepped(self.rule, 1, part.adjacency, part.first_node).bundled()
         # A walker's trail starts with its row in the home block, which packs into two bytes.
-        walkers = replace(walkers, trail=(walkers.trail[0] - np.uint32(rows.start), *walkers.trail))
+        home_rows = np.searchsorted(own + part.first_node, walkers.trail[0]).astype(np.uint32)
+        walkers = replace(walkers, trail=(home_rows, *walkers.trail))
         return self._onward(part, self._trimmed(walkers), bounds)
 
     def arrive(

@@ -107,7 +107,10 @@ class EmbedSettings(CountSettings):
                 f"{len(panels)} matrices; ask for at least {len(panels)}"
             )
         rank, spare = divmod(self.dimensions, len(panels))
-        return [Matrix(rank + (number < spare), own) for number, own in enumerate(panels)]
+        return [
+            Matrix(rank + (number < spare), tuple(own), self.shift, self.pmi == "clipped")
+            for number, own in enumerate(panels)
+        ]
 
     @property
     def panels(self) -> int:
@@ -132,7 +135,9 @@ class Matrix:
     """What one SVD factorizes: panels side by side, each the PMI of the mean of some scales."""
 
     rank: int
-    panels: list[tuple[int, ...]]
+    panels: tuple[tuple[int, ...], ...]
+    shift: float
+    clipped: bool
 
     @property
     def scales(self) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from hopscale.engine.mail import Block, Inbox
 from hopscale.engine.workspace import Workspace
 from hopscale.graph.ids import as_type
 from hopscale.graph.naming import Directory
+from hopscale.graph.selection import Selection
 from hopscale.kernels.grouping import offsets
 from hopscale.kernels.pmi import Surroundings
 from hopscale.kernels.walkers import Walkers
@@ -32,7 +34,7 @@ def walks_table(workspace: Workspace, prepared: Prepared, settings: WalkSettings
     ask = partial(_ask_for_walks, directory)
     asked = walk_paths(workspace, graph, prepared.partitions, settings, waves, ask)
     rows = partial(_walk_rows, id_type, length)
-    return directory.answer(asked, graph.blocks.only("ids"), rows, f"walk array<{id_type}>")
+    return directory.answer(asked, graph.ids, rows, f"walk array<{id_type}>")
 
 
 def _ask_for_walks(directory: Directory, serial: int, walkers: Walkers) -> Iterator[Block]:
@@ -45,19 +47,29 @@ def _walk_rows(id_type: str, length: int, ids: pa.DictionaryArray, _: None) -> B
     return [pa.record_batch([walks], names=["walk"])]
 
 
-def counts_table(workspace: Workspace, prepared: Prepared, settings: CountSettings) -> DataFrame:
+def counts_table(
+    workspace: Workspace,
+    prepared: Prepared,
+    settings: CountSettings,
+    selection: Selection | None = None,
+) -> DataFrame:
+    """Of all nodes, or of a selection if F has no identity columns."""
     graph, columns, scan = prepared.graph, prepared.columns, prepared.graph.scan
     assert columns is not None
+    sizes, ids = np.diff(graph.bounds).tolist(), graph.ids
+    if selection:
+        prepared = replace(prepared, partitions=prepared.partitions.starting_at(selection))
+        sizes, ids = selection.counts, selection.blocks.only("ids")
     # One numbering for both kinds of id: features first and then nodes, as in [F, I].
     features = columns.sizes[: columns.feature_buckets]
-    directory = Directory(offsets([*features, *np.diff(graph.bounds)]), graph.buckets)
+    directory = Directory(offsets([*features, *sizes]), graph.buckets)
     names = columns.blocks.only("column_labels").copied(
         [[bucket] if bucket < len(features) else [] for bucket in range(len(columns.sizes))]
-    ) + graph.blocks.only("ids").copied([[len(features) + b] for b in range(graph.buckets)])
+    ) + ids.copied([[len(features) + b] for b in range(graph.buckets)])
 
     scales = settings.all_scales(prepared.has_features)
     ask = partial(_ask_for_counts, directory, settings, columns.features)
-    asked = sampler_for(workspace, prepared).sweep(graph.total("nodes"), [scales], None, [], ask)
+    asked = sampler_for(workspace, prepared).sweep(sum(sizes), [scales], None, [], ask)
     feature_type = scan.id_type
     if prepared.has_features:
         feature_type = "string" if settings.ego else scan.feature_type

@@ -11,58 +11,31 @@ import numpy as np
 import pyarrow as pa
 
 from hopscale.engine.blocks import Batches, Blocks
-from hopscale.engine.mail import Block, Inbox, Reads, list_column
+from hopscale.engine.mail import Inbox, Reads, list_column
 from hopscale.graph.columns import ColumnLabels
 from hopscale.graph.ids import as_type
-from hopscale.kernels.grouping import offsets
+from hopscale.graph.indexed import Graph
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ritz import reciprocal
 from hopscale.linalg.multiply import BUCKET_SHIFT, Piece, Product
 from hopscale.linalg.svd import Svd, Vectors
 from hopscale.methods.attributed.preparation import Prepared
+from hopscale.methods.node_table import NodeTable, Rescaling, table_batches, vector_schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_ROWS_PER_BATCH = 1 << 12
-# A row this much shorter than a typical one is left short: stretching it would magnify rounding.
-_SHORTEST_STRETCHED = 1e-3
+
+def rescaling(sigmas: list[Array], normalize: bool, rotation: Array | None = None) -> Rescaling:
+    """What turns M·V into node vectors."""
+    sigma = np.concatenate(sigmas)
+    return Rescaling(reciprocal(np.sqrt(sigma)), np.sqrt(sigma.sum()) if normalize else 0, rotation)
 
 
-@dataclass(frozen=True)
-class NodeTable:
-    bounds: Array  # of the node buckets
-    sigmas: list[Array]
-    normalize: bool
-    id_type: str
-
-    def to_buckets(self, y: Piece) -> Iterator[Block]:
-        start, stop = y.start, y.start + len(y.values)
-        while start < stop:
-            bucket = int(np.searchsorted(self.bounds, start, "right")) - 1
-            end = min(stop, int(self.bounds[bucket + 1]))
-            rows = y.values[start - y.start : end - y.start]
-            yield Block("vectors", bucket, Piece(y.matrix, start - int(self.bounds[bucket]), rows))
-            start = end
-
-    def table(self, blocks: Blocks) -> DataFrame:
-        return blocks.to_table(
-            len(self.bounds) - 1, ["ids", "vectors"], self._rows, _schema(self.id_type)
-        )
-
-    def _rows(self, inbox: Inbox) -> Batches:
-        ids, sigma = inbox.one("ids"), np.concatenate(self.sigmas)
-        starts = offsets(list(map(len, self.sigmas)))
-        vectors = np.zeros((len(ids), len(sigma)), np.float32)
-        for y in inbox.values("vectors"):
-            vectors[y.start : y.start + len(y.values), starts[y.matrix] : starts[y.matrix + 1]] += (
-                y.values
-            )
-        vectors *= reciprocal(np.sqrt(sigma)).astype(np.float32)
-        if self.normalize and sigma.any():
-            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            vectors /= np.maximum(lengths, _SHORTEST_STRETCHED * np.sqrt(sigma.sum()))[:, None]
-        return _batches({"id": as_type(ids, self.id_type), "embedding": list_column(vectors)})
+def node_table(
+    graph: Graph, sigmas: list[Array], normalize: bool, rotation: Array | None = None
+) -> NodeTable:
+    return NodeTable.of(graph, list(map(len, sigmas)), rescaling(sigmas, normalize, rotation))
 
 
 @dataclass(frozen=True)
@@ -85,7 +58,7 @@ class ColumnTables:
 
     def features(self, blocks: Blocks) -> DataFrame:
         return blocks.to_table(
-            self.product.column_tasks, _READS, self._feature_rows, _schema(self.feature_type)
+            self.product.column_tasks, _READS, self._feature_rows, vector_schema(self.feature_type)
         )
 
     def projection(self, blocks: Blocks) -> DataFrame:
@@ -102,7 +75,7 @@ class ColumnTables:
         for _, labels, panels in self._buckets(inbox, self.named_buckets):
             vectors = np.hstack([sum(own) * root for own, root in zip(panels, roots, strict=True)])
             ids = as_type(labels.ids, self.feature_type)
-            yield from _batches({"id": ids, "embedding": list_column(vectors)})
+            yield from table_batches({"id": ids, "embedding": list_column(vectors)})
 
     def _projection_rows(self, inbox: Inbox) -> Batches:
         for bucket, labels, panels in self._buckets(inbox, len(self.product.layout.bucket_sizes)):
@@ -116,7 +89,7 @@ class ColumnTables:
                 "weights": list_column(labels.weights.T),
                 "basis": packed.cast(pa.binary()),
             }
-            yield from _batches(columns)
+            yield from table_batches(columns)
 
     def _buckets(
         self, inbox: Inbox, count: int
@@ -145,12 +118,3 @@ class ColumnTables:
 
 
 _READS: Reads = ["column_labels", ("basis", "columns")]
-
-
-def _schema(id_type: str) -> str:
-    return f"id {id_type}, embedding array<float>"
-
-
-def _batches(columns: dict[str, pa.Array]) -> Batches:
-    batches: Batches = pa.table(columns).to_batches(_ROWS_PER_BATCH)
-    return batches

@@ -1,0 +1,96 @@
+"""The attributed embedding: quality, speed, scale and peers."""
+
+import subprocess
+import sys
+
+import graphs
+from bench import HERE, Bench, report
+
+LABELLED = ["facebook", "github", "cora", "citeseer", "twitch_pt", "chameleon"]
+
+
+def quality(bench: Bench) -> None:
+    for name in LABELLED:
+        for flags in ([], ["--method=joint"], ["--method=joint", "--dimensions=384"]):
+            bench.embed(graphs.real(bench.data, name), *flags, scored=True)
+
+
+def speed(bench: Bench) -> None:
+    for name in ["facebook"] * 3 + ["cora", "github", "deezer_hu", "twitch_de"]:
+        bench.embed(graphs.real(bench.data, name))
+    for flags in (
+        "--method=joint",
+        "--method=ae",
+        "--sampler=sliding",
+        "--sampler=exact",
+        "-q=0.5",
+    ):
+        bench.embed(graphs.real(bench.data, "facebook"), flags)
+
+
+def musae(bench: Bench) -> None:
+    facebook = graphs.real(bench.data, "facebook")
+    bench.embed(facebook, scored=True)
+    bench.karateclub_model("MUSAE", facebook, attributed=True)
+
+
+def scale(bench: Bench) -> None:
+    for power in (17, 20, 23):
+        bench.embed(graphs.generated(bench.scratch, "ER", power), logged=True)
+    bench.embed(graphs.generated(bench.scratch, "power-law", 20, "--model=power-law"), logged=True)
+    for power, memory in ((17, "2MiB"), (20, "16MiB")):
+        bench.embed(
+            graphs.generated(bench.scratch, "ER", power), f"--task-memory={memory}", logged=True
+        )
+    if bench.only in "kernels alone":
+        seconds = subprocess.check_output([sys.executable, HERE / "kernels_alone.py", "20"])
+        report("ER(20) kernels alone", seconds=float(seconds))
+
+
+def wide(bench: Bench) -> None:
+    bench.embed(youtube := graphs.real(bench.data, "youtube"))
+    for graph in (youtube, graphs.generated(bench.scratch, "ER", 20)):
+        bench.embed(graph, "--ego", logged=True)
+        bench.embed(graph, bare=True, logged=True)
+    bench.embed(youtube, "--ego", "--task-memory=4MiB", logged=True)
+    settings = f"--features={1 << 22}", "--features-per-node=16"
+    many_features = graphs.generated(bench.scratch, "many-features", 18, *settings)
+    bench.embed(many_features, "--walks=16", "--task-memory=192MiB", logged=True)
+
+
+def skew(bench: Bench) -> None:
+    for flags in (["--task-memory=1GiB"], ["--task-memory=64MiB", "-p=2", "-q=0.5"]):
+        bench.embed(
+            graphs.skewed(bench.scratch), "--walks=16", "--dimensions=32", *flags, logged=True
+        )
+
+
+def spark_peers(bench: Bench) -> None:
+    for graph in (
+        graphs.real(bench.data, "facebook"),
+        graphs.generated(bench.scratch, "planted", 15, "--homophily=0.3"),
+    ):
+        tables = graphs.as_parquet(graph, bench.scratch)
+        for method in ("hopscale", "svd", "word2vec"):
+            command = [
+                sys.executable,
+                HERE / "peers/mllib_peer.py",
+                method,
+                tables.edges,
+                tables.features,
+            ]
+            bench.peer(f"warm session, {method}", graph, command, bench.fresh("peer"))
+
+
+def single_machine_peers(bench: Bench) -> None:
+    graph = graphs.real(bench.data, "facebook")
+    bench.embed(graph, bare=True, scored=True)
+    bench.karateclub_model("FeatherNode", graph, attributed=True)
+    bench.karateclub_model("NetMF", graph, attributed=False)
+    for method in ("cleora", "prone"):
+        edges = graphs.as_parquet(graph, bench.scratch).edges
+        command = [sys.executable, HERE / "peers/pycleora_peer.py", method, edges]
+        bench.peer(f"pycleora {method}", graph, command, bench.fresh("peer.parquet"))
+
+
+SUITES = quality, speed, musae, scale, wide, skew, spark_peers, single_machine_peers

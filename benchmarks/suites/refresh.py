@@ -1,0 +1,179 @@
+"""New nodes, and vectors that stay comparable. These use the Python API in one session."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+
+import graphs
+from bench import HERE, Bench, report
+from hopscale import AttributedEmbedding, Store
+
+JOB = AttributedEmbedding()
+
+
+def accuracy(trained_on, tested_on, labels, splits) -> float:
+    """Unit vectors and a weak penalty, as the scorer would choose it."""
+    return np.mean(
+        [
+            LogisticRegression(C=30, max_iter=300)
+            .fit(trained_on.loc[train], labels[train])
+            .score(tested_on.loc[test], labels[test])
+            for train, test in splits
+        ]
+    )
+
+
+def splits_of(nodes, count=10):
+    return [train_test_split(nodes, test_size=0.2, random_state=seed) for seed in range(count)]
+
+
+def among(nodes, edges, features):
+    return edges[edges.isin(set(nodes)).all(axis=1)], features[features.node.isin(nodes)]
+
+
+def nights(graph: graphs.Graph, count: int):
+    """Each night 1% of the nodes arrive, and 1% of the edges make way for ones held back."""
+    (edges, features), random = graphs.frames(graph), np.random.default_rng(0)
+    nodes = random.permutation(np.union1d(edges, features.node))
+    swapped = round(0.01 * len(edges) / (1 + 0.01 * count))
+    edges = edges.sample(frac=1, random_state=0)
+    for night in range(count + 1):
+        present = nodes[: round(len(nodes) / 1.01 ** (count - night))]
+        yield among(
+            present, edges[night * swapped : len(edges) - (count - night) * swapped], features
+        )
+
+
+def new_nodes(bench: Bench) -> None:
+    facebook = graphs.real(bench.data, "facebook")
+    inputs, labels = graphs.frames(facebook), graphs.labels(facebook)
+    model = JOB.fit(*inputs)
+    full = model.to_pandas()
+    error = (model.transform(*inputs).to_pandas() - full).abs().max().max()
+    report("facebook transformed again", largest_difference=f"{error:.1e}")
+    seen, hidden = train_test_split(labels.index, test_size=0.1, random_state=0)
+    model = JOB.fit(*among(seen, *inputs))
+    later = model.transform(*inputs, nodes=list(hidden)).to_pandas()
+    report(
+        "facebook, 10% hidden",
+        transformed=accuracy(model.to_pandas(), later, labels, [(seen, hidden)]),
+        full_fit=accuracy(full, full, labels, [(seen, hidden)]),
+    )
+    source = graphs.real(bench.data, "twitch_de")
+    model = JOB.fit(source.edges, source.features)
+    for target in (graphs.real(bench.data, f"twitch_{name}") for name in ("es", "pt")):
+        moved = model.transform(target.edges, target.features)
+        files = [own.folder / "labels.csv" for own in (source, target)]
+        found = model.evaluate_transfer(files[0], moved, files[1], splits=bench.splits)
+        own = JOB.fit(target.edges, target.features).evaluate(files[1], splits=bench.splits)
+        report(
+            f"twitch_de to {target.name}, AUC",
+            transferred=found.score("auc", setting="trained on the source"),
+            trained_on_the_target=found.score("auc", setting="trained on the target"),
+            fitted_and_trained_on_the_target=own.score("auc"),
+        )
+
+
+def drift(bench: Bench) -> None:
+    for name, count in (("facebook", 1), ("cora", 30)):
+        if bench.only not in name:
+            continue
+        graph, store = graphs.real(bench.data, name), Store(bench.fresh("store"))
+        versions = [store.refresh(JOB, *inputs) for inputs in nights(graph, count)]
+        old, new = (store.load(versions[at].name).to_pandas() for at in (0, -1))
+        labels, splits = graphs.labels(graph), splits_of(old.index.intersection(new.index))
+        report(
+            f"{name} after {count} refreshes",
+            least_median_cosine=1 - max(own.changes["drift"]["median"] for own in versions[1:]),
+            first_classifier_then=accuracy(old, old, labels, splits),
+            first_classifier_now=accuracy(old, new, labels, splits),
+            retrained=accuracy(new, new, labels, splits),
+        )
+
+
+def refresh_speed(bench: Bench) -> None:
+    graph, store = graphs.generated(bench.scratch, "ER", 20), bench.fresh("store")
+    for label in ("first refresh", "second refresh"):
+        bench.timed(f"{graph.name} {label}", "refresh", store, *graph.flags(), out=False)
+    report(f"{graph.name} refit", stages=Store(store).load().record["seconds"])
+    new = np.arange(1_000) + (1 << 20)
+    random, grown = np.random.default_rng(0), bench.fresh("grown")
+    for table, columns, size in (
+        ("edges", ["src", "dst"], 1 << 20),
+        ("features", ["node", "feature"], 2048),
+    ):
+        shutil.copytree(graph.folder / table, grown / table)
+        rows = np.stack([np.repeat(new, 8), random.integers(size, size=8 * len(new))], 1)
+        pd.DataFrame(rows, columns=columns).to_parquet(grown / table / "new.parquet")
+    pd.DataFrame({"id": new}).to_csv(grown / "new.csv", index=False)
+    inputs = [f"--{name}={grown / name}" for name in ("edges", "features")]
+    bench.timed(
+        f"{graph.name} 1,000 new nodes", "transform", store, *inputs, f"--nodes={grown / 'new.csv'}"
+    )
+
+
+def crashes(bench: Bench) -> None:
+    inputs = HERE.parent / "examples/edges.csv", HERE.parent / "examples/features.json"
+    job = AttributedEmbedding(dimensions=8, svd_passes=1)
+    Store(first := bench.fresh("first")).refresh(job, *inputs)
+    expected = Store(first).load().to_pandas()
+
+    def killed_at(step: int) -> str:
+        shutil.copytree(first, store := bench.fresh("store"))
+        flags = [
+            f"--edges={inputs[0]}",
+            f"--features={inputs[1]}",
+            "--dimensions=8",
+            "--svd-passes=1",
+        ]
+        command = [sys.executable, HERE / "killed_refresh.py", str(step), "refresh", store, *flags]
+        done = subprocess.run([*command, "--quiet"], stdout=subprocess.PIPE, text=True)
+        assert done.returncode == (-9 if step else 0)
+        return done.stdout
+
+    def whole(store: Store) -> int:
+        np.testing.assert_allclose(store.load().to_pandas(), expected, atol=1e-4)
+        return len(store.versions())
+
+    steps, published = int(killed_at(0).split()[-1]), 0
+    # Half of the points are the last steps, which publish.
+    for step in [*np.linspace(1, steps - 10, 10).round().astype(int), *range(steps - 9, steps + 1)]:
+        killed_at(step)
+        versions = whole(store := Store(bench.scratch / "store"))
+        store.refresh(job, *inputs)
+        assert whole(store) == versions + 1
+        published += versions - 1
+    report("killed at 20 points", steps=steps, whole=20, already_published=published)
+
+
+def full_disk(bench: Bench) -> None:
+    """This needs the right to mount."""
+    inputs = HERE.parent / "examples/edges.csv", HERE.parent / "examples/features.json"
+    job, disk = AttributedEmbedding(dimensions=8, svd_passes=1), bench.fresh("disk")
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
+    try:
+        store, failures = Store(disk / "store"), 0
+        store.refresh(job, *inputs)
+        expected = store.load().to_pandas()
+        for room in (0, 16 << 10, 48 << 10, 96 << 10):
+            (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - room))
+            before = store.current
+            with suppress(Exception):
+                store.refresh(job, *inputs)
+            failures += store.current == before
+            np.testing.assert_allclose(store.load().to_pandas(), expected, atol=1e-4)
+            (disk / "filler").unlink()
+            assert store.refresh(job, *inputs) == store.current
+        report("full disk", tried=4, failed_and_left_whole=failures)
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+SUITES = new_nodes, drift, refresh_speed, crashes, full_disk

@@ -1,0 +1,182 @@
+"""Scoring an embedding on labels or on edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from hopscale.api.job import Inputs, Job
+from hopscale.api.recorded import recorded_input
+from hopscale.engine.progress import log
+from hopscale.engine.workspace import Workspace
+from hopscale.errors import HopscaleError
+from hopscale.evaluation import node_tasks
+from hopscale.evaluation.holdout import split_edges
+from hopscale.evaluation.labels import LABELS, Labels
+from hopscale.evaluation.links import Pairs, draw_pairs, score_links
+from hopscale.evaluation.node_tasks import Labelled
+from hopscale.evaluation.recommendation import recall_of_later_edges
+from hopscale.evaluation.results import Evaluation
+from hopscale.evaluation.samples import Texts, feature_matrices, features_of, vectors_of
+from hopscale.graph.inputs import GraphInputs, Input
+from hopscale.graph.layouts import EDGES
+from hopscale.kernels.jit import Array
+from hopscale.options import Options, option
+from hopscale.store.run import Run
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_SHOTS = 1, 3, 10, 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol(Options):
+    task: (
+        Literal["classification", "k-shot", "regression", "transfer", "links", "recall"] | None
+    ) = option(None, "what to measure (default: what the labels or edges given allow)")
+    label_column: str | None = option(None, "the labels' column of classes or numbers")
+    log_values: bool = option(False, "predict the logarithm of the numbers")
+    splits: int = option(5, "seeded splits into training and test parts", low=1, high=1_000)
+    split_seed: int = option(0, "the seed of samples and splits", low=0, high=2**31 - 1)
+    sample: int = option(
+        50_000, "the most labelled nodes, or held-out edges, to use", low=10, high=500_000
+    )
+    holdout: float = option(0.5, "the share of edges to hold out", low=0.001, high=0.9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves(Options):
+    shots: tuple[int, ...] = option(
+        (), "labelled nodes of each class, for k-shot (default: 1 3 10 30)", low=1
+    )
+    top: tuple[int, ...] = option((10, 50), "the k of recall@k", low=1, high=1_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judge(Job, Protocol):
+    """What evaluation, tuning and the report share."""
+
+    def _labels(self, workspace: Workspace, labels: Input, count: int | None = None) -> Labels:
+        table = self._ids(workspace, labels, LABELS)
+        return Labels.sample(table, count or self.sample, self.split_seed)
+
+    def _targets(self, labels: Labels) -> Array:
+        numeric = self.task == "regression" or self.log_values
+        if numeric or (self.task is None and labels.look_like_numbers):
+            return labels.numbers(self.log_values)
+        return labels.encoded()
+
+    def _held_out(
+        self, workspace: Workspace, edges: Input, train_edges: Input | None, directed: bool
+    ) -> tuple[Input, Pairs]:
+        """The edges that a fit may see, and the pairs to score it on."""
+        with workspace.progress.stage("hold out"):
+            if train_edges is None:
+                scan, _ = self._scan(workspace, Inputs(GraphInputs(edges), directed))
+                train, every = split_edges(workspace, scan, directed, self.holdout, self.split_seed)
+                seen = train.selectExpr("CAST(src AS STRING) AS id", "CAST(dst AS STRING) AS other")
+            else:
+                train = train_edges
+                every, seen = (self._ids(workspace, own, EDGES) for own in (edges, train_edges))
+            with workspace.reading_rows():
+                return train, draw_pairs(workspace, every, seen, self.sample, self.split_seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluator(Judge, Curves):
+    def on_labels(self, run: Run, labels: Input, features: Input | None) -> Evaluation:
+        with self._workspace(run.spark) as workspace:
+            (nodes,) = self._labelled(workspace, [(run, labels, features)])
+        return self._scored(nodes)
+
+    def _scored(self, nodes: Labelled) -> Evaluation:
+        y, splits = self._targets(nodes.labels), (self.splits, self.split_seed)
+        facts = {"nodes": len(y), "splits": self.splits}
+        if y.dtype.kind == "f":
+            return Evaluation("regression", node_tasks.on_splits(nodes, y, *splits), facts)
+        facts["classes"] = len(nodes.labels.classes)
+        if self.shots or self.task == "k-shot":
+            curve = node_tasks.shot_curve(nodes, y, self.shots or _SHOTS, *splits)
+            return Evaluation("k-shot", curve, facts)
+        return Evaluation("classification", node_tasks.on_splits(nodes, y, *splits), facts)
+
+    def on_transfer(self, run: Run, labels: Input, target: Run, target_labels: Input) -> Evaluation:
+        if run.dimensions != target.dimensions or run.space != target.space:
+            raise HopscaleError(
+                f"{target.name} is not in the space of {run.name}; make it with transform"
+            )
+        with self._workspace(run.spark) as workspace:
+            here, there = self._labelled(
+                workspace, [(run, labels, None), (target, target_labels, None)]
+            )
+        y = self._targets(here.labels + there.labels)
+        cut = len(here.vectors)
+        results = node_tasks.transfer(here, y[:cut], there, y[cut:], self.splits, self.split_seed)
+        facts = {"source_nodes": cut, "target_nodes": len(y) - cut, "splits": self.splits}
+        return Evaluation("transfer", results, facts)
+
+    def on_links(
+        self,
+        spark: SparkSession,
+        fit: Callable[[Input], Run],
+        graph: GraphInputs,
+        train_edges: Input | None,
+        directed: bool,
+    ) -> Evaluation:
+        """`fit` embeds the edges that are left."""
+        with self._workspace(spark) as workspace:
+            train, pairs = self._held_out(workspace, graph.edges, train_edges, directed)
+            run = fit(train)
+            vectors, known = vectors_of(workspace, run.vectors, run.dimensions, pairs.ids)
+            found = self._features(workspace, run, graph.features, pairs.ids)
+            features = found and feature_matrices([found], [len(pairs.ids)])[0]
+            run.folder.delete()
+        results = score_links(pairs, vectors, known, features, self.splits, self.split_seed)
+        facts = {
+            "held_out_edges": pairs.held_out,
+            "sampled": len(pairs.edges),
+            "splits": self.splits,
+        }
+        return Evaluation("links", results, facts)
+
+    def on_later_edges(self, run: Run, edges: Input, later_edges: Input) -> Evaluation:
+        with self._workspace(run.spark) as workspace:
+            earlier, later = (self._ids(workspace, own, EDGES) for own in (edges, later_edges))
+            return recall_of_later_edges(workspace, run, earlier, later, self.top, self.split_seed)
+
+    def _labelled(
+        self, workspace: Workspace, sides: list[tuple[Run, Input, Input | None]]
+    ) -> list[Labelled]:
+        samples, pairs = [], []
+        for run, given, features in sides:
+            labels = self._labels(workspace, given)
+            found = vectors_of(workspace, run.vectors, run.dimensions, labels.ids)
+            samples.append(Labelled.of(labels, *found, run.name))
+            pairs.append(self._baseline(workspace, run, features, samples[-1].labels.ids))
+        if None in pairs:
+            return samples
+        matrices = feature_matrices(
+            list(filter(None, pairs)), [len(own.vectors) for own in samples]
+        )
+        return [
+            replace(own, features=matrix) for own, matrix in zip(samples, matrices, strict=True)
+        ]
+
+    def _baseline(self, workspace: Workspace, run: Run, features: Input | None, ids: Texts) -> Any:
+        """The features that are given, else the run's own if they are still there."""
+        if features is not None:
+            return self._features(workspace, run, features, ids)
+        try:
+            recorded = recorded_input(run, "features")
+            return self.with_input_options_of(run)._features(workspace, run, recorded, ids)
+        except HopscaleError as error:
+            log.warning("the baseline of the features alone is left out: %s", error)
+            return None
+
+    def _features(self, workspace: Workspace, run: Run, features: Input | None, ids: Texts) -> Any:
+        if features is None:
+            return None
+        scan, _ = self._scan(workspace, Inputs(GraphInputs(None, features), like=run))
+        return features_of(workspace, scan, ids)

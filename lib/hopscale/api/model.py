@@ -1,0 +1,173 @@
+"""A fitted embedding, and all that can be asked of it.
+
+Keyword arguments beyond those named are the options of the command with the same name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from hopscale.api.evaluation import Evaluator
+from hopscale.api.job import session_for
+from hopscale.api.recorded import recorded_input
+from hopscale.api.report import Reporter
+from hopscale.api.search import Explain, Similar
+from hopscale.api.transform import Transform
+from hopscale.api.versions import VersionChoice
+from hopscale.engine.locations import Location, PathLike
+from hopscale.errors import HopscaleError
+from hopscale.evaluation.report import summary
+from hopscale.evaluation.results import Evaluation
+from hopscale.evaluation.samples import collected
+from hopscale.graph.ids import as_type
+from hopscale.graph.inputs import GraphInputs, Input
+from hopscale.options import format_size
+from hopscale.store.export import ExportOptions, export
+from hopscale.store.output import require_new_file
+from hopscale.store.run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame
+
+_MOST_PANDAS_BYTES = 1 << 29
+
+
+class EmbeddingModel(Run):
+    @staticmethod
+    def of(run: Run) -> EmbeddingModel:
+        return EmbeddingModel(**vars(run))
+
+    @property
+    def nodes(self) -> DataFrame:
+        """One row for each node: `id`, and `embedding` as array<float>."""
+        return self.table("nodes")
+
+    @property
+    def features(self) -> DataFrame:
+        """The same for each feature."""
+        return self.table("features")
+
+    @property
+    def graphs(self) -> DataFrame:
+        """The same for each graph, if the edges had graph ids."""
+        return self.table("graphs")
+
+    def transform(
+        self,
+        edges: Input | None,
+        features: Input | None = None,
+        *,
+        nodes: Input | None = None,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> EmbeddingModel:
+        """Embed a graph's nodes, or only those listed, in this model's space."""
+        graph = GraphInputs.of(edges, features)
+        if features is None and not self.record["counts"].get("features"):
+            graph = graph.without_features()
+        return EmbeddingModel.of(Transform(**options).apply(self, graph, nodes, out, overwrite))
+
+    def similar(
+        self,
+        nodes: Input | None = None,
+        *,
+        candidates: Input | None = None,
+        exclude: Input | None = None,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> DataFrame:
+        """`id`, `neighbor`, `rank` and `score`: the nearest by cosine, for `nodes` or for all."""
+        return Similar(**options).find(self, nodes, candidates, exclude, out, overwrite)
+
+    def explain(
+        self,
+        nodes: Input,
+        edges: Input | None = None,
+        features: Input | None = None,
+        **options: Any,
+    ) -> DataFrame:
+        """The features that stand out at each scale. The graph is by default the fitted one."""
+        return Explain(**options).describe(self, nodes, edges, features)
+
+    def evaluate(self, labels: Input, features: Input | None = None, **options: Any) -> Evaluation:
+        """Classification, regression or, with `shots`, a k-shot curve, beside baselines."""
+        return Evaluator(**options).on_labels(self, labels, features)
+
+    def evaluate_transfer(
+        self, labels: Input, target: Run, target_labels: Input, **options: Any
+    ) -> Evaluation:
+        """Train on this graph's labels, and test on those of a graph that it transformed."""
+        return Evaluator(**options).on_transfer(self, labels, target, target_labels)
+
+    def evaluate_recall(
+        self, later_edges: Input, edges: Input | None = None, **options: Any
+    ) -> Evaluation:
+        """How many new edges are among their nodes' nearest. `edges` are those it was fitted on."""
+        earlier = recorded_input(self, "edges") if edges is None else edges
+        return Evaluator(**options).on_later_edges(self, earlier, later_edges)
+
+    def report(
+        self,
+        to: PathLike,
+        labels: Input | None = None,
+        *,
+        scores: Sequence[Evaluation | PathLike] = (),
+        overwrite: bool = False,
+        **options: Any,
+    ) -> None:
+        """Write one self-contained HTML page."""
+        Reporter(**options).write(self, to, labels, scores, overwrite)
+
+    def export(self, to: PathLike, *, overwrite: bool = False, **options: Any) -> None:
+        """Write CSV, word2vec text or NumPy, sorted by id."""
+        chosen, file = ExportOptions(**options), Location.of(to)
+        for own in chosen.files(file):
+            require_new_file(own, overwrite)
+        table = self.features if chosen.vectors == "features" else self.vectors
+        export(table, self.dimensions, file, chosen)
+
+    def to_ml(self, column: str = "features") -> DataFrame:
+        """`id`, and the embedding as a Spark ML vector."""
+        from pyspark.ml.functions import array_to_vector
+
+        table = self.vectors
+        return table.select("id", array_to_vector(table["embedding"]).alias(column))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The columns x_0, x_1, …, indexed by id."""
+        import pandas as pd
+
+        if (size := 4 * self.size * self.dimensions) > _MOST_PANDAS_BYTES:
+            raise HopscaleError(
+                f"the vectors take {format_size(size)}, above the limit of "
+                f"{format_size(_MOST_PANDAS_BYTES)} for the driver; use export, or .nodes"
+            )
+        table = self.vectors
+        found = collected(table, self.dimensions)
+        ids = pd.Index(as_type(found.ids, table.dtypes[0][1]).to_pandas(), name="id")
+        columns = [f"x_{column}" for column in range(self.dimensions)]
+        return pd.DataFrame(found.vectors, ids, columns).sort_index()
+
+    def to_graphframe(self, graph: Any, column: str = "embedding") -> Any:
+        """`graph`, with each vertex's vector in a new column; null where there is none."""
+        vertices, vectors = graph.vertices, self.nodes.toDF("hopscale_id", column)
+        if column in vertices.columns:
+            raise HopscaleError(f"the vertices already have {column!r}; give another column name")
+        same = vertices["id"].cast("string") == vectors["hopscale_id"].cast("string")
+        return type(graph)(vertices.join(vectors, same, "left").drop("hopscale_id"), graph.edges)
+
+    def _repr_html_(self) -> str:
+        return summary(self)
+
+
+def load(path: PathLike, *, version: str | None = None, as_of: str | date | None = None) -> Any:
+    """Open a run's folder or a store. An embedding comes back as an `EmbeddingModel`."""
+    choice: dict[str, Any] = {"version": version, "as_of": as_of}
+    stored = VersionChoice(**choice).locate(path)  # A wrong path is refused before Spark starts.
+    run = stored.opened(session_for())
+    return EmbeddingModel.of(run) if "matrices" in run.record else run

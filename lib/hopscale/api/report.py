@@ -1,0 +1,74 @@
+"""Writing the report of a run or a store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hopscale.api.evaluation import Evaluator, Protocol
+from hopscale.engine.locations import Location, PathLike
+from hopscale.errors import HopscaleError
+from hopscale.evaluation.labels import Labels
+from hopscale.evaluation.report import MAP_NODES, MapSample, page
+from hopscale.evaluation.results import Evaluation
+from hopscale.evaluation.samples import collected, sampled
+from hopscale.graph.inputs import Input
+from hopscale.options import option
+from hopscale.store.ledger import Ledger
+from hopscale.store.output import require_new_file, written_whole
+from hopscale.store.run import Run
+
+_NUMBER_GROUPS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportProtocol(Protocol):
+    splits: int = option(3, "seeded splits into training and test parts", low=1, high=1_000)
+    sample: int = option(10_000, "the most labelled nodes to score on", low=10, high=500_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reporter(ReportProtocol, Evaluator):
+    def write(
+        self,
+        run: Run,
+        to: PathLike,
+        labels: Input | None,
+        scores: Sequence[Evaluation | PathLike],
+        overwrite: bool,
+    ) -> None:
+        require_new_file(file := Location.of(to), overwrite)
+        evaluations = [own if isinstance(own, Evaluation) else _read(own) for own in scores]
+        with self._workspace(run.spark) as workspace:
+            if labels is None:
+                rows = sampled(run.vectors, MAP_NODES, self.split_seed, "id")
+                found = collected(rows, run.dimensions)
+                sample = MapSample(found.ids.to_pylist(), found.vectors)
+            else:
+                (nodes,) = self._labelled(workspace, [(run, labels, None)])
+                evaluations.insert(0, self._scored(nodes))
+                names = _names(nodes.labels, evaluations[0].task == "regression")
+                ids = nodes.labels.ids.tolist()
+                sample = MapSample(ids[:MAP_NODES], nodes.vectors[:MAP_NODES], names[:MAP_NODES])
+        versions = list(Ledger(run.store).history().versions.values()) if run.store else []
+        with written_whole(file) as stream:
+            stream.write(page(run, sample, evaluations, versions).encode())
+
+
+def _names(labels: Labels, numeric: bool) -> list[str]:
+    """What colours each node: its first label, or its fifth of the numbers."""
+    if not numeric:
+        return [own[0] for own in labels.lists]
+    values = labels.numbers(log=False)
+    edges = np.quantile(values, np.linspace(0, 1, _NUMBER_GROUPS + 1))
+    groups = np.searchsorted(edges[1:-1], values, "right")
+    return [f"{at + 1}: {edges[at]:.4g} to {edges[at + 1]:.4g}" for at in groups]
+
+
+def _read(path: PathLike) -> Evaluation:
+    try:
+        return Evaluation.from_json(Location.of(path).read_text())
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise HopscaleError(
+            f"{path} is not a file that `evaluate --json` wrote: {error}"
+        ) from error

@@ -1,0 +1,67 @@
+"""Embedding new nodes, or another graph, in a saved model's space."""
+
+from dataclasses import dataclass, replace
+
+from hopscale.api.job import Inputs, Job
+from hopscale.engine.locations import PathLike
+from hopscale.engine.workspace import TableWriter, Workspace
+from hopscale.errors import HopscaleError
+from hopscale.graph.inputs import GraphInputs, Input
+from hopscale.graph.scan import Scan
+from hopscale.methods.attributed.settings import EmbedSettings
+from hopscale.methods.attributed.transformation import SavedModel, transform
+from hopscale.store.record import Record
+from hopscale.store.run import Run, StoredRun
+
+_WHY_NOT = {
+    "phusion": "its positions come from this graph's own nodes, and structural vectors need no "
+    "model; run phusion on the new graph",
+    "ensemble": "its members come from this graph's own nodes; run a refresh",
+    "transform": "it holds only vectors; transform with the model that made them",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform(Job):
+    def require_possible(self, run: StoredRun, graph: GraphInputs) -> None:
+        if (job := run.record["job"]) != "embed":
+            reason = _WHY_NOT.get(job, "it is not an embedding; give a run of embed")
+            raise HopscaleError(f"{run.name}, a run of {job}, can't embed other nodes: {reason}")
+        if bool(run.record["counts"]["features"]) != (graph.features is not None):
+            way = (
+                "without features; leave them out"
+                if graph.features is not None
+                else "with features; give them"
+            )
+            raise HopscaleError(f"{run.name} was fitted {way}")
+        if not graph.given:
+            raise HopscaleError("there is nothing to transform; give the edges")
+
+    def apply(
+        self,
+        run: Run,
+        graph: GraphInputs,
+        nodes: Input | None,
+        out: PathLike | None,
+        overwrite: bool,
+    ) -> Run:
+        self.require_possible(run, graph)
+        settings = EmbedSettings(**run.record["settings"])
+        if nodes is not None and settings.sampler == "sliding":
+            # Long walks can't be kept near some nodes. Rooted ones have the same limit.
+            settings = replace(settings, sampler="rooted", walks=None).resolved(True)
+
+        def method(workspace: Workspace, scan: Scan, write: TableWriter) -> Record:
+            listed = None if nodes is None else self._ids(workspace, nodes)
+            model = SavedModel(run.name, run.record, run.table("projection"), run.rotation())
+            return {
+                **transform(workspace, scan, settings, model, listed, write),
+                "model": run.name,
+                "space": run.space,
+                "matrices": [{"dimensions": width} for width in run.widths],
+            }
+
+        inputs = Inputs(graph, settings.directed, runs=[run], like=run, edges_may_be_empty=True)
+        # Stages that were kept for other nodes must not be resumed from.
+        job = self if nodes is None else replace(self, run_id=None)
+        return job._run("transform", settings, method, inputs, out, overwrite)

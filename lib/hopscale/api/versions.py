@@ -1,0 +1,60 @@
+"""Finding the run that a path means: a run's folder, or a version of a store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+from hopscale.engine.locations import Location, PathLike
+from hopscale.errors import HopscaleError
+from hopscale.options import Options, option
+from hopscale.store.ledger import Ledger
+from hopscale.store.run import StoredRun
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionChoice(Options):
+    version: str | None = option(None, "of a store: this version (default: the current one)")
+    as_of: str | None = option(
+        None, "of a store: the version that was current at this time, or at this day's end, in UTC"
+    )
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.version and self.as_of:
+            yield "version and as_of each name a version; give one of them"
+
+    def locate(self, given: PathLike | StoredRun) -> StoredRun:
+        """This needs no Spark."""
+        if isinstance(given, StoredRun):
+            return given
+        ledger = Ledger(Location.of(given))
+        if not ledger.exists:
+            run = StoredRun.at(ledger.folder)
+            if self.version or self.as_of:
+                raise HopscaleError(
+                    f"{run.folder} is one run and not a store, so it has no versions"
+                )
+            return run
+        history = ledger.history()
+        if self.version:
+            return ledger.stored(history, history.named(self.version, ledger.folder))
+        if self.as_of:
+            return ledger.stored(history, history.at(_moment(self.as_of), ledger.folder))
+        if history.current is None:
+            raise HopscaleError(f"{ledger.folder} has no published version yet; run a refresh")
+        return ledger.stored(history, history.current)
+
+
+def _moment(text: str) -> datetime:
+    try:
+        whole_day = len(text) <= len("2000-01-01")
+        moment = (
+            datetime.combine(date.fromisoformat(text), time.max)
+            if whole_day
+            else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise HopscaleError(
+            f"as_of {text!r} is not a date; write it like 2027-03-31 or 2027-03-31T06:00+01:00"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,121 @@
+"""The commands that use a fitted run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hopscale.api.search import ExplainSettings
+from hopscale.api.transform import Transform
+from hopscale.cli.command import (
+    JOB_GROUPS,
+    Call,
+    Command,
+    GraphFiles,
+    NodeList,
+    Output,
+    RunChoice,
+    listed,
+)
+from hopscale.engine.locations import Location
+from hopscale.errors import HopscaleError
+from hopscale.evaluation.results import text_table
+from hopscale.graph.inputs import GraphInputs
+from hopscale.options import Options, option
+from hopscale.search.neighbours import SearchSettings
+from hopscale.store.export import ExportOptions
+from hopscale.store.output import require_new_file
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_MOST_PRINTED_ROWS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restrictions(NodeList):
+    candidates: tuple[str, ...] = option((), "the only nodes to return: ids, a file or table:NAME")
+    exclude: str | None = option(None, "pairs never to return, either way round, such as the edges")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination(Options):
+    to: str | None = option(None, "the file to write")
+    overwrite: bool = option(False, "replace that file, once the new one is whole")
+
+
+def _transform(call: Call) -> None:
+    run, files, output = call.stored(), call.made(GraphFiles), call.made(Output)
+    nodes = listed(call.made(NodeList).nodes)
+    call.made(Transform).require_possible(run, GraphInputs(files.edges, files.features))
+    model = call.model(run, [files.edges, files.features, nodes], call.required("out"))
+    options = {**output.only(Output), **call.options(*JOB_GROUPS.values())}
+    model.transform(files.edges, files.features, nodes=nodes, **options)
+    print(f"wrote {output.out}")
+
+
+def _export(call: Call) -> None:
+    run, file = call.stored(), Location.of(call.required("to"))
+    overwrite = call.made(Destination).overwrite
+    for own in call.made(ExportOptions).files(file):
+        require_new_file(own, overwrite)
+    call.model(run).export(file.uri, overwrite=overwrite, **call.options(ExportOptions))
+    print("wrote", " and ".join(map(str, call.made(ExportOptions).files(file))))
+
+
+def _similar(call: Call) -> None:
+    run, only, output = call.stored(), call.made(Restrictions), call.made(Output)
+    if not (only.nodes or output.out):
+        raise HopscaleError("give --nodes to print some nodes' neighbours, or --out to write all")
+    call.made(SearchSettings)
+    nodes, candidates = listed(only.nodes), listed(only.candidates)
+    model = call.model(run, [nodes, candidates, only.exclude], output.out)
+    options = {**output.only(Output), **call.options(SearchSettings, *JOB_GROUPS.values())}
+    table = model.similar(nodes, candidates=candidates, exclude=only.exclude, **options)
+    print(f"wrote {output.out}") if output.out else _print(table.orderBy("id", "rank"))
+
+
+def _explain(call: Call) -> None:
+    run, files = call.stored(), call.made(GraphFiles)
+    call.required("nodes")
+    nodes = listed(call.made(NodeList).nodes)
+    model = call.model(run, [nodes, files.edges, files.features])
+    options = call.options(ExplainSettings, *JOB_GROUPS.values())
+    _print(model.explain(nodes, files.edges, files.features, **options))
+
+
+def _print(table: DataFrame) -> None:
+    rows = table.head(_MOST_PRINTED_ROWS + 1)
+    if len(rows) > _MOST_PRINTED_ROWS:
+        raise HopscaleError(f"that is over {_MOST_PRINTED_ROWS:,} rows to print; list fewer nodes")
+    cells = [[f"{own:.4g}" if isinstance(own, float) else own for own in row] for row in rows]
+    print(text_table([table.columns, *cells]))
+
+
+_RUN = {"run": RunChoice}
+COMMANDS = {
+    "transform": Command(
+        "embed new nodes, or another graph, in a run's space",
+        {**_RUN, "input": GraphFiles, "nodes": NodeList, "output": Output, **JOB_GROUPS},
+        _transform,
+        ("run",),
+    ),
+    "export": Command(
+        "write a run's vectors as CSV, word2vec text or NumPy",
+        {**_RUN, "output": Destination, "format": ExportOptions},
+        _export,
+        ("run",),
+    ),
+    "similar": Command(
+        "find the nearest nodes by cosine",
+        {**_RUN, "nodes": Restrictions, "output": Output, "search": SearchSettings, **JOB_GROUPS},
+        _similar,
+        ("run",),
+    ),
+    "explain": Command(
+        "show the features that characterise nodes at each scale",
+        {**_RUN, "nodes": NodeList, "input": GraphFiles, "output": ExplainSettings, **JOB_GROUPS},
+        _explain,
+        ("run",),
+    ),
+}

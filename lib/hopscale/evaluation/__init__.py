@@ -1,0 +1,1 @@
+"""Judging embeddings: tasks, tuning and the report. Only bounded samples reach the driver."""

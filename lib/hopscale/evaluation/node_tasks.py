@@ -1,0 +1,99 @@
+"""Predicting nodes' labels: classification, k-shot curves, regression and transfer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hopscale.engine.progress import log
+from hopscale.errors import HopscaleError
+from hopscale.evaluation.labels import Labels
+from hopscale.evaluation.learners import fit_and_score, random_splits, shot_splits
+from hopscale.evaluation.results import Result
+from hopscale.kernels.jit import Array
+
+_LEAST_NODES = 10
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A sample of nodes that have both labels and vectors."""
+
+    labels: Labels
+    vectors: Array
+    features: Any = None  # a SciPy matrix, for the baseline
+
+    @staticmethod
+    def of(labels: Labels, vectors: Array, known: Array, run: str) -> "Labelled":
+        if known.sum() < max(_LEAST_NODES, len(known) / 2):
+            raise HopscaleError(
+                f"{run} has vectors for {known.sum():,} of {len(known):,} labelled nodes (not for "
+                f"{labels.ids[~known][:3].tolist()}); label at least {_LEAST_NODES} of its nodes, "
+                "with the ids spelled alike"
+            )
+        if not known.all():
+            log.warning("%s labelled nodes have no vector, and are left out", f"{(~known).sum():,}")
+        return Labelled(labels.take(np.flatnonzero(known)), vectors[known])
+
+    def inputs(self, y: Array) -> dict[str, Any]:
+        features = {} if self.features is None else {"features alone": self.features}
+        return {
+            "embedding": self.vectors,
+            **features,
+            "mean" if y.dtype.kind == "f" else "majority": None,
+        }
+
+
+def on_splits(nodes: Labelled, y: Array, count: int, seed: int) -> list[Result]:
+    return _compared("80/20", nodes, y, random_splits(len(y), count, seed))
+
+
+def shot_curve(
+    nodes: Labelled, y: Array, shots: Sequence[int], count: int, seed: int
+) -> list[Result]:
+    return [
+        result
+        for k in shots
+        for result in _compared(f"{k}-shot", nodes, y, shot_splits(y, k, count, seed))
+    ]
+
+
+def transfer(
+    source: Labelled, source_y: Array, target: Labelled, y: Array, count: int, seed: int
+) -> list[Result]:
+    """Both kinds of learner are tested on the same parts of the target."""
+    splits = list(
+        zip(*(random_splits(len(own), count, seed) for own in (source_y, y)), strict=True)
+    )
+    there = target.inputs(y)
+    results = [
+        Result.of(
+            "trained on the source",
+            method,
+            (
+                fit_and_score(_rows(x, train), source_y[train], _rows(there[method], test), y[test])
+                for (train, _), (_, test) in splits
+            ),
+        )
+        for method, x in source.inputs(source_y).items()
+    ]
+    return results + _compared("trained on the target", target, y, (own for _, own in splits))
+
+
+def _compared(
+    setting: str, nodes: Labelled, y: Array, splits: Iterable[tuple[Array, Array]]
+) -> list[Result]:
+    splits = list(splits)
+    return [
+        Result.of(
+            setting,
+            method,
+            (fit_and_score(_rows(x, a), y[a], _rows(x, b), y[b]) for a, b in splits),
+        )
+        for method, x in nodes.inputs(y).items()
+    ]
+
+
+def _rows(x: Any, rows: Array) -> Any:
+    return None if x is None else x[rows]

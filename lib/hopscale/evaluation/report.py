@@ -1,0 +1,169 @@
+"""One HTML page about a run or a store. It has no scripts, and loads nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from hopscale.evaluation import charts
+from hopscale.evaluation.results import Evaluation
+from hopscale.kernels.jit import Array
+from hopscale.kernels.ranks import unit_rows
+from hopscale.store.history import Version
+from hopscale.store.run import StoredRun
+
+MAP_NODES = 2_500
+_LATEST_VERSIONS = 60
+_STYLE = """
+body{font:15px/1.5 system-ui,sans-serif;color:#222;max-width:760px;margin:2em auto;padding:0 1em}
+h1{font-size:1.5em;overflow-wrap:anywhere} h2{font-size:1.15em;margin-top:2em}
+table{border-collapse:collapse;font-size:14px;margin:.6em 0}
+td,th{padding:.2em 1.2em .2em 0;text-align:left;border-bottom:1px solid #e4e4e4}
+td{overflow-wrap:anywhere}
+svg{width:100%;font-size:12px} .map circle{opacity:.8} .note{color:#666;font-size:14px}
+.legend span{margin-right:1.2em;display:inline-block;font-size:14px}
+.legend i{display:inline-block;width:.8em;height:.8em;border-radius:50%;margin-right:.35em}
+"""
+
+
+@dataclass(frozen=True)
+class MapSample:
+    ids: Sequence[str]
+    vectors: Array
+    labels: Sequence[str] | None = None
+
+
+def page(
+    run: StoredRun, sample: MapSample, scores: Sequence[Evaluation], versions: Sequence[Version]
+) -> str:
+    record = run.record
+    weights = {own["name"]: own["weight"] for own in record.get("members", []) if own["weight"]}
+    sections = {
+        "Input": charts.table(_input_rows(run), header=False),
+        "Map": _map(sample),
+        "Scores": "".join(_note(own.title) + charts.table(own.cells) for own in scores),
+        "Spectra": _spectra(record["matrices"]),
+        "Ensemble weights": weights
+        and charts.bars(dict(sorted(weights.items(), key=lambda w: -w[1]))),
+        "Time per stage": charts.bars(record["seconds"], " s"),
+        "Versions": _versions(versions[-_LATEST_VERSIONS:], run.version),
+    }
+    body = "".join(f"<h2>{title}</h2>{content}" for title, content in sections.items() if content)
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    return (
+        f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f"<title>{escape(run.name)}</title><style>{_STYLE}</style></head>"
+        f"<body><h1>{escape(run.name)}</h1>{body}</body></html>\n"
+    )
+
+
+def summary(run: StoredRun) -> str:
+    """For a notebook."""
+    return f"<b>{escape(run.name)}</b>{charts.table(_summary_rows(run), header=False)}"
+
+
+def _summary_rows(run: StoredRun) -> list[tuple[str, object]]:
+    record, settings = run.record, run.record["settings"]
+    method = (settings.get(name) for name in ("method", "proximity", "filter"))
+    counts = {name: record["counts"].get(name) for name in ("graphs", "nodes", "edges", "features")}
+    return [
+        ("job", " ".join([record["job"], *filter(None, method)])),
+        *((name, f"{count:,}") for name, count in counts.items() if count),
+        ("dimensions", " + ".join(map(str, run.widths))),
+        ("finished", f"{record['finished']}, after {sum(record['seconds'].values()):,.0f} s"),
+    ]
+
+
+def _input_rows(run: StoredRun) -> list[tuple[str, object]]:
+    inputs = run.record["inputs"]
+    columns = ", ".join(f"{code['name']} ({code['kind']})" for code in inputs["encoding"])
+    noted = {
+        **{
+            name: run.record["counts"].get(name)
+            for name in ("self_loops", "sinks_or_isolated_nodes")
+        },
+        **run.record.get("dropped_or_merged", {}),
+    }
+    return [
+        *_summary_rows(run),
+        *((f"{name} from", inputs[name]) for name in ("edges", "features") if name in inputs),
+        *[("columns", columns)] * bool(columns),
+        *((name.replace("_", " "), f"{count:,}") for name, count in noted.items() if count),
+    ]
+
+
+def _map(sample: MapSample) -> str:
+    from sklearn.manifold import TSNE
+
+    vectors = unit_rows(sample.vectors)
+    if len(vectors) < 5 or not np.ptp(vectors, axis=0).any():
+        return ""
+    layout = TSNE(perplexity=min(30, (len(vectors) - 1) / 3), init="pca", random_state=0)
+    points = layout.fit_transform(np.pad(vectors, ((0, 0), (0, 1))))
+    note = _note(f"t-SNE of {len(vectors):,} vectors. Point at a dot for its id.")
+    if sample.labels is None:
+        return note + charts.scatter(points, [charts.COLOURS[0]] * len(points), sample.ids)
+    common = [label for label, _ in Counter(sample.labels).most_common(len(charts.COLOURS))]
+    colours = dict(zip(sorted(common), charts.COLOURS, strict=False))
+    tips = [f"{node}: {label}" for node, label in zip(sample.ids, sample.labels, strict=True)]
+    dots = charts.scatter(points, [colours.get(own, charts.GREY) for own in sample.labels], tips)
+    others = {"others": charts.GREY} if len(set(sample.labels)) > len(colours) else {}
+    return note + dots + charts.legend(colours | others)
+
+
+def _spectra(matrices: list[dict[str, Any]]) -> str:
+    series = {}
+    for matrix in matrices:
+        if values := matrix.get("singular_values") or matrix.get("cp_weights"):
+            scales = [str(scale) for panel in matrix.get("panels", []) for scale in panel]
+            series[f"scale {', '.join(scales)}" if scales else "all dimensions"] = values
+    if not series:
+        return ""
+    last = max(map(len, series.values()))
+    note = _note("Each dimension's weight. Where a curve has gone flat, further ones add little.")
+    return note + charts.lines(series, "dimension 1", str(last))
+
+
+def _versions(versions: Sequence[Version], shown: Version | None) -> str:
+    if not versions:
+        return ""
+    moved = [version for version in versions if "drift" in version.changes]
+    series = {
+        name: [own.changes["drift"][name] for own in moved] for name in ("median", "p90", "p99")
+    }
+    chart = ""
+    if moved:
+        note = _note(
+            "Drift: 1 − cosine between a node's vector and its vector in the version before."
+        )
+        chart = note + charts.lines(series, moved[0].name, moved[-1].name)
+    return chart + charts.table(version_rows(versions, shown))
+
+
+def version_rows(versions: Sequence[Version], current: Version | None) -> list[list[object]]:
+    rows: list[list[object]] = [
+        ["version", "state", "nodes", "added", "removed", "drift", "overlap", "space"]
+    ]
+    for version in versions:
+        changes, state = version.changes, "published" if version.published else "rejected"
+        checks = f" ({', '.join(version.failed)})" if version.failed else ""
+        rows.append(
+            [
+                version.name,
+                ("current" if version == current else state) + checks,
+                *(f"{changes[name]:,}" for name in ("nodes", "added", "removed")),
+                f"{changes['drift']['median']:.4f}" if "drift" in changes else "",
+                f"{changes['neighbour_overlap']:.2f}" if "drift" in changes else "",
+                version.space,
+            ]
+        )
+    return rows
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'

@@ -1,0 +1,79 @@
+"""Scores with their standard errors, as a table and as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Result:
+    """One row: a method or a baseline, under one setting of the task."""
+
+    setting: str
+    method: str
+    means: dict[str, float]
+    errors: dict[str, float]  # standard errors, where there was more than one trial
+
+    @staticmethod
+    def of(setting: str, method: str, trials: Iterable[dict[str, float]]) -> "Result":
+        trials = list(trials)
+        values = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
+        means = {name: round(float(own.mean()), 5) for name, own in values.items()}
+        errors = {
+            name: round(float(own.std(ddof=1) / np.sqrt(len(own))), 5)
+            for name, own in values.items()
+            if len(own) > 1
+        }
+        return Result(setting, method, means, errors)
+
+    def cell(self, name: str) -> str:
+        error = f" ± {self.errors[name]:.4f}" if name in self.errors else ""
+        return f"{self.means[name]:.4f}{error}"
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    task: str
+    results: list[Result]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def score(self, metric: str, method: str = "embedding", setting: str | None = None) -> float:
+        """The mean in the first row of this method, and of this setting if one is given."""
+        rows = (row for row in self.results if row.method == method)
+        return next(row for row in rows if setting in (None, row.setting)).means[metric]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n"
+
+    @staticmethod
+    def from_json(text: str) -> "Evaluation":
+        found = json.loads(text)
+        return Evaluation(
+            found["task"], [Result(**row) for row in found["results"]], found["facts"]
+        )
+
+    @property
+    def title(self) -> str:
+        facts = (f"{name.replace('_', ' ')} {value}" for name, value in self.facts.items())
+        return f"{self.task} ({', '.join(facts)})"
+
+    @property
+    def cells(self) -> list[list[str]]:
+        metrics = list(self.results[0].means)
+        rows = [[row.setting, row.method, *map(row.cell, metrics)] for row in self.results]
+        return [["setting", "method", *metrics], *rows]
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{text_table(self.cells)}"
+
+
+def text_table(rows: Sequence[Sequence[object]]) -> str:
+    # Control characters in a user's text must not reach the terminal.
+    cells = [
+        [own if (own := str(cell)).isprintable() else repr(own) for cell in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

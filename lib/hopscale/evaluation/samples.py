@@ -1,0 +1,100 @@
+"""Bringing a bounded sample of nodes to the driver, with their vectors, labels and features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from hopscale.engine.blocks import Batches, Blocks, regrouped
+from hopscale.engine.mail import DRIVER, Block, Inbox, matrix_of
+from hopscale.engine.workspace import Workspace
+from hopscale.graph import tabular
+from hopscale.graph.keyed import Keyed
+from hopscale.graph.scan import Column, Scan
+from hopscale.kernels.grouping import shared
+from hopscale.kernels.hashing import text_keys
+from hopscale.kernels.jit import Array
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_NOTE_BYTES = 8 << 20
+Texts = Sequence[str] | Array
+
+
+def sampled(table: DataFrame, count: int, seed: int, *columns: str) -> DataFrame:
+    """The rows with the lowest hashes of these columns, as text."""
+    from pyspark.sql.functions import lit, xxhash64
+
+    texts = (table[name].cast("string") for name in columns)
+    return table.orderBy(xxhash64(lit(seed), *texts)).limit(count)
+
+
+def frame_of(workspace: Workspace, columns: Mapping[str, Texts]) -> DataFrame:
+    table = pa.table({name: pa.array(own, pa.string()) for name, own in columns.items()})
+    frame, _ = tabular.of_arrow(workspace, table, "a sample").read(range(len(columns)))
+    return frame.toDF(*columns)
+
+
+def collected(table: DataFrame, width: int) -> Keyed:
+    """All of a small table of vectors."""
+    return Keyed.joined(Blocks.from_rows(table, _as_notes).notes(), width)
+
+
+def vectors_of(
+    workspace: Workspace, table: DataFrame, width: int, ids: Texts
+) -> tuple[Array, Array]:
+    """A row for each of the distinct `ids`, and which of them the table has."""
+    wanted = frame_of(workspace, {"wanted": ids}).hint("broadcast")
+    own = table.join(wanted, table["id"].cast("string") == wanted["wanted"], "semi")
+    with workspace.reading_vectors():
+        found = collected(own, width)
+    here, there = shared(found.keys, text_keys(pa.array(ids, pa.string())))
+    vectors, known = np.zeros((len(ids), width), np.float32), np.zeros(len(ids), np.bool_)
+    vectors[there], known[there] = found.vectors[here], True
+    return vectors, known
+
+
+def features_of(workspace: Workspace, scan: Scan, ids: Texts) -> tuple[Array, Array, Array]:
+    """The pairs of the distinct `ids`: positions in `ids`, features' keys, and values."""
+    keys = text_keys(pa.array(ids, pa.string()))
+    order, tasks = keys.argsort(), workspace.budget.parallelism
+    chunks = scan.chunks.folded(tasks)
+    notes = chunks.exchange(tasks, ["features"], partial(_pairs_of, keys[order])).notes()
+    rows, features, values = map(np.concatenate, zip(*notes, strict=True))
+    return order[rows], features, values
+
+
+def feature_matrices(
+    pairs: Sequence[tuple[Array, Array, Array]], heights: Sequence[int]
+) -> list[Any]:
+    """SciPy matrices with the same columns."""
+    from scipy.sparse import csr_matrix
+
+    columns = np.unique(np.concatenate([features for _, features, _ in pairs]))
+    return [
+        csr_matrix(
+            (values, (rows, np.searchsorted(columns, features))), (height, max(len(columns), 1))
+        )
+        for (rows, features, values), height in zip(pairs, heights, strict=True)
+    ]
+
+
+def _as_notes(batches: Batches) -> Iterator[Block]:
+    for table in regrouped(batches, _NOTE_BYTES):
+        ids, vectors = table["id"].combine_chunks(), matrix_of(table["embedding"])
+        yield Block("vectors", DRIVER, Keyed.of(ids, vectors))
+
+
+def _pairs_of(keys: Array, inbox: Inbox) -> Iterator[Block]:
+    for chunk in inbox.values("features"):
+        features: Column = chunk.others
+        rows, chosen = shared(keys, text_keys(chunk.nodes.texts)[chunk.nodes.positions])
+        values = np.ones(len(rows)) if chunk.numbers is None else chunk.numbers[chosen]
+        yield Block(
+            "pairs", DRIVER, (rows, text_keys(features.texts)[features.positions[chosen]], values)
+        )

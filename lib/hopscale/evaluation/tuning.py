@@ -1,0 +1,61 @@
+"""Choosing among settings, and judging the choice on data that it didn't see."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hopscale.evaluation.learners import fit_and_score, random_splits
+from hopscale.evaluation.results import Evaluation, Result
+from hopscale.kernels.jit import Array
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    best: dict[str, Any]  # the winner's values of what was tried
+    config: dict[str, Any]  # those, and every other setting that is not at its default
+    evaluation: Evaluation
+
+    def to_toml(self) -> str:
+        """A config file for `embed` and `refresh`."""
+        values = {key: json.dumps(value, ensure_ascii=False) for key, value in self.config.items()}
+        # JSON's strings, numbers and lists are TOML's, except that TOML escapes DEL too.
+        return "".join(f"{key} = {text}\n" for key, text in values.items()).replace(
+            "\x7f", r"\u007f"
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.evaluation!r}\nbest: {describe(self.best)}"
+
+
+def describe(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={str(value).lower()}" for name, value in values.items())
+
+
+def choose(
+    candidates: Iterable[tuple[str, Array]],
+    y: Array,
+    metric: str | None,
+    splits: int,
+    seed: int,
+    choose_scale: bool,
+) -> tuple[str, list[Result]]:
+    """A fifth of the rows is set aside. Only the winner, among (name, inputs) pairs, meets it."""
+    ((seen, unseen),) = random_splits(len(y), 1, seed)
+    parts = [(seen[a], seen[b]) for a, b in random_splits(len(seen), splits, seed + 1)]
+
+    def trial(x: Array, train: Array, test: Array) -> dict[str, float]:
+        scores = fit_and_score(x[train], y[train], x[test], y[test], choose_scale)
+        return {metric: scores[metric]} if metric else scores
+
+    def merit(result: Result) -> float:
+        return next(iter(result.means.values()))
+
+    results: list[Result] = []
+    for name, x in candidates:
+        result = Result.of("choice", name, (trial(x, *part) for part in parts))
+        if not results or merit(result) > max(map(merit, results)):
+            winner, inputs = name, x
+        results.append(result)
+    final = Result.of("unseen", winner, [trial(inputs, seen, unseen)])
+    return winner, [*sorted(results, key=merit, reverse=True), final]

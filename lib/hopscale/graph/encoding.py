@@ -1,0 +1,124 @@
+"""How a node table's columns become features with readable names, such as `country=DE`."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopscale.errors import HopscaleError
+from hopscale.graph.cells import BRACKETED, NUMBER, Entries, entries_of, is_text
+from hopscale.graph.rows import Fault, Faults
+
+_NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+_DATE = r"^\d{4}-\d\d-\d\d([T ].*)?$"
+_LIST_SEPARATORS = "|;,"
+_LEAST_LISTS = 0.05
+_LEAST_ROWS_FOR_UNIQUE, _UNIQUE = 50, 0.95
+
+Kind = Literal["category", "boolean", "level", "number", "month", "list", "valued", "unused"]
+
+
+@dataclass(frozen=True)
+class ColumnCode:
+    name: str
+    kind: Kind
+    edges: tuple[float, ...] = ()  # between a number's bins
+    separator: str = "|"  # of a list that is written as text
+
+    @staticmethod
+    def learned(name: str, cells: pa.Array, bins: int, categorical: bool) -> "ColumnCode":
+        kind = cells.type
+        if pa.types.is_nested(kind):
+            return ColumnCode(name, "list" if entries_of(cells).values is None else "valued")
+        if categorical:
+            return ColumnCode(name, "category")
+        if pa.types.is_boolean(kind):
+            return ColumnCode(name, "boolean")
+        if pa.types.is_temporal(kind):
+            return ColumnCode(name, "month")
+        if is_text(cells):
+            return _of_text(name, cells.filter(pc.not_equal(cells, "")), bins)
+        return _of_numbers(name, cells, bins)
+
+    def entries(self, cells: pa.Array, faults: Faults) -> Entries:
+        if self.kind in ("list", "valued"):
+            found = entries_of(cells, self.separator)
+        else:
+            found = Entries(np.arange(len(cells)), self._labels(cells, faults))
+        labels = found.names.cast(pa.string())
+        kept = np.flatnonzero(pc.not_equal(labels, "").fill_null(False))
+        names = pc.binary_join_element_wise(f"{self.name}=", labels.take(kept), "")
+        return Entries(found.rows[kept], names, found.values and found.values.take(kept))
+
+    def _labels(self, cells: pa.Array, faults: Faults) -> pa.Array:
+        if self.kind == "category":
+            return cells
+        if self.kind == "boolean":
+            return pc.utf8_lower(cells.cast(pa.string()))
+        if self.kind == "month":
+            return pc.utf8_slice_codeunits(cells.cast(pa.string()), 0, len("2000-01"))
+        numbers = _numbers(cells)
+        if is_text(cells) and len(odd := cells.filter(_is_other_text(cells))):
+            remedy = "write numbers like 1234.5, or name the column in categorical"
+            faults.add(Fault(f"with text in {self.name!r}", remedy), len(odd), odd[0].as_py())
+        if self.kind == "level":
+            return numbers
+        texts = ["-inf", *(f"{edge:.15g}" for edge in self.edges), "inf"]
+        names = pa.array([f"[{low},{high})" for low, high in pairwise(texts)])
+        bins = np.searchsorted(self.edges, numbers.fill_null(0).to_numpy(), "right")
+        return pc.if_else(numbers.is_null(), None, names.take(bins))
+
+
+def _of_text(name: str, cells: pa.Array, bins: int) -> ColumnCode:
+    def share(pattern: str) -> float:
+        return float(pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0)
+
+    if share(r"(?i)^(true|false)$") == 1:
+        return ColumnCode(name, "boolean")
+    if share(_DATE) == 1:
+        return ColumnCode(name, "month")
+    others = cells.filter(_is_other_text(cells))
+    # Codes with leading zeros are names.
+    if share(f"^{NUMBER}$") > 0.5 and not share(r"^0\d") and len(others) <= 0.02 * len(cells):
+        return _of_numbers(name, cells, bins)
+    if len(others) and all(re.fullmatch(r"-?[\d.]+,\d+", text) for text in others.to_pylist()):
+        raise HopscaleError(
+            f"column {name!r} has {others[0].as_py()!r}, which could be a number or a list; write "
+            "numbers like 1234.5 and lists like 3|5, or name the column in categorical"
+        )
+    for separator in _LIST_SEPARATORS:
+        if max(share(BRACKETED), share(f"[{separator}]")) >= _LEAST_LISTS:
+            return ColumnCode(name, "list", separator=separator)
+    unique = len(cells) >= _LEAST_ROWS_FOR_UNIQUE and len(cells.unique()) > _UNIQUE * len(cells)
+    return ColumnCode(name, "unused" if unique else "category")
+
+
+def _of_numbers(name: str, cells: pa.Array, bins: int) -> ColumnCode:
+    numbers = _numbers(cells).drop_null().to_numpy()
+    numbers = numbers[np.isfinite(numbers)]
+    values = np.unique(numbers)
+    if len(values) <= bins and (values == values.round()).all():
+        return ColumnCode(name, "level")
+    edges = np.quantile(numbers, np.arange(1, bins) / bins, method="higher")
+    # Where many share the lowest value, it gets a bin of its own.
+    edges = np.unique(np.maximum(edges, values[min(1, len(values) - 1)]))
+    return ColumnCode(name, "number", tuple(edges.tolist()))
+
+
+def _is_other_text(cells: pa.Array) -> pa.Array:
+    missing = pc.is_in(pc.utf8_lower(cells), pa.array(_NO_NUMBER))
+    return pc.invert(pc.or_(missing, pc.match_substring_regex(cells, f"^{NUMBER}$"))).fill_null(
+        False
+    )
+
+
+def _numbers(cells: pa.Array) -> pa.Array:
+    """Null where there is none."""
+    if is_text(cells):
+        cells = pc.if_else(pc.match_substring_regex(cells, f"^{NUMBER}$"), cells, None)
+    numbers = cells.cast(pa.float64(), safe=False)
+    return pc.if_else(pc.is_nan(numbers), None, numbers)

@@ -1,0 +1,60 @@
+"""Inputs beside the graph, such as lists of nodes or labels, as DataFrames of checked text."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopscale.engine.blocks import Batches, Blocks, regrouped
+from hopscale.engine.mail import DRIVER, Block, Inbox
+from hopscale.graph.inputs import Input
+from hopscale.graph.layouts import Layout
+from hopscale.graph.rows import Decoder, Faults
+from hopscale.graph.scan import MISSING_ID, is_missing
+from hopscale.graph.sources import Reader
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_BYTES_AT_ONCE = 4 << 20
+
+
+def read_ids(reader: Reader, given: Input, layout: Layout) -> DataFrame:
+    """The column `id`, and `other` if the layout has two. `given` may be a Python list of ids."""
+    if isinstance(given, list | tuple | set | range | np.ndarray):
+        import pandas as pd
+
+        rows = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in given]
+        names = [role.usual[0] for role in (layout.left, layout.right) if role]
+        given = pd.DataFrame([list(map(str, row)) for row in rows], columns=names, dtype=object)
+    workspace, width = reader.workspace, 2 if layout.right else 1
+    source = reader.source(given, replace(layout, number=None))
+    blocks = Blocks.from_rows(source.frame, partial(_checked, source.decode))
+    blocks = workspace.ingest(f"{layout.name}-{secrets.token_hex(4)}", blocks)
+    faults = Faults()
+    for found in blocks.notes():
+        faults.add_all(found)
+    faults.require_none(source.where, reader.options.skip_bad_rows)
+    tasks, schema = workspace.budget.parallelism, ", ".join(["id string", "other string"][:width])
+    return blocks.folded(tasks).to_table(tasks, ["rows"], _rows, schema)
+
+
+def _checked(decode: Decoder, batches: Batches) -> Iterator[Block]:
+    faults = Faults()
+    tables = (table for batch in batches for table in decode(batch, faults))
+    for address, table in enumerate(regrouped(tables, _BYTES_AT_ONCE), secrets.randbits(30)):
+        missing = pc.or_(is_missing(table.column(0)), is_missing(table.column(-1)))
+        columns = faults.remove(MISSING_ID, table, missing).columns
+        yield Block("rows", address, [own.cast(pa.string()).combine_chunks() for own in columns])
+    yield Block("faults", DRIVER, faults)
+
+
+def _rows(inbox: Inbox) -> Batches:
+    return (pa.record_batch(own, ["id", "other"][: len(own)]) for own in inbox.values("rows"))

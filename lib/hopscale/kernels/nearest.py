@@ -1,0 +1,93 @@
+"""The highest products of some vectors with many, by dense blocks."""
+
+import numpy as np
+
+from hopscale.kernels.jit import Array, kernel, prefetch
+from hopscale.kernels.sparse import Csr
+
+_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 1 << 9, 1 << 11
+_RUN = 128
+
+
+def nearest(queries: Array, candidates: Array, barred: Csr, count: int) -> tuple[Array, Array]:
+    """Each query's best candidates and their scores, best first; −1 and −∞ where they run out.
+
+    Row q of `barred` has the candidates that query q may not get, in ascending order.
+    """
+    rows, scores = _none_yet(len(queries), count)
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        own = slice(start, start + _QUERIES_AT_ONCE)
+        for first in range(0, len(candidates), _CANDIDATES_AT_ONCE):
+            block = queries[own] @ candidates[first : first + _CANDIDATES_AT_ONCE].T
+            _keep_best(block, first, barred.indptr[start:], barred.indices, rows[own], scores[own])
+    return rows, scores
+
+
+def rescored(
+    queries: Array, candidates: Array, listed: Array, barred: Csr, count: int
+) -> tuple[Array, Array]:
+    """Like `nearest`, among each query's `listed` candidates only. −1 there stands for none."""
+    rows, scores = _none_yet(len(queries), count)
+    _rescore(queries, candidates, listed, barred.indptr, barred.indices, rows, scores)
+    return rows, scores
+
+
+def _none_yet(queries: int, count: int) -> tuple[Array, Array]:
+    return np.full((queries, count), -1, np.int64), np.full((queries, count), -np.inf, np.float32)
+
+
+@kernel
+def _offer(candidate: int, score: np.float32, barred: Array, rows: Array, scores: Array) -> None:
+    low, high = 0, barred.size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if barred[middle] < candidate else (low, middle)
+    if low < barred.size and barred[low] == candidate:
+        return
+    place = rows.size - 1
+    while place and scores[place - 1] < score:
+        scores[place], rows[place] = scores[place - 1], rows[place - 1]
+        place -= 1
+    scores[place], rows[place] = score, candidate
+
+
+@kernel
+def _keep_best(
+    block: Array, first: int, bounds: Array, barred: Array, rows: Array, scores: Array
+) -> None:
+    for query in range(block.shape[0]):
+        own = barred[bounds[query] : bounds[query + 1]]
+        for start in range(0, block.shape[1], _RUN):
+            products, least, better = block[query, start : start + _RUN], scores[query, -1], 0
+            for column in range(products.size):  # Most runs have none, and this is vectorized.
+                better += products[column] > least
+            for column in range(products.size if better else 0):
+                if products[column] > scores[query, -1]:
+                    _offer(
+                        first + start + column, products[column], own, rows[query], scores[query]
+                    )
+
+
+@kernel
+def _rescore(
+    queries: Array,
+    candidates: Array,
+    listed: Array,
+    bounds: Array,
+    barred: Array,
+    rows: Array,
+    scores: Array,
+) -> None:
+    width = queries.shape[1]
+    for query in range(queries.shape[0]):
+        own, vector = barred[bounds[query] : bounds[query + 1]], queries[query]
+        for place in range(listed.shape[1]):
+            soon = max(listed[query, min(place + 4, listed.shape[1] - 1)], 0)
+            for line in range(0, width, 16):
+                prefetch(candidates, soon * width + line)
+            if (candidate := listed[query, place]) >= 0:
+                score, other = np.float32(0), candidates[candidate]
+                for column in range(width):
+                    score += vector[column] * other[column]
+                if score > scores[query, -1]:
+                    _offer(candidate, score, own, rows[query], scores[query])

@@ -1,0 +1,84 @@
+"""Many settings fitted at once, for some nodes' vectors.
+
+The graph is indexed once. Settings that differ only in how counts become matrices share their
+walks too: all those matrices go through the same passes of one SVD.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hopscale.engine.workspace import Workspace
+from hopscale.graph.scan import Scan
+from hopscale.graph.selection import select_nodes
+from hopscale.kernels.grouping import offsets
+from hopscale.kernels.jit import Array
+from hopscale.methods.attributed.embedding import factorize, projected_tiles
+from hopscale.methods.attributed.preparation import prepare, sampler_for
+from hopscale.methods.attributed.settings import EmbedSettings
+from hopscale.methods.attributed.vectors import rescaling
+from hopscale.methods.node_table import NodeTable, Rescaling
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """M·V of several matrices side by side, and how each candidate's vectors follow from that."""
+
+    table: DataFrame
+    width: int
+    candidates: dict[EmbedSettings, tuple[Array, Rescaling]]  # its columns, and their scaling
+
+
+def fit_candidates(
+    workspace: Workspace, scan: Scan, candidates: Sequence[EmbedSettings], listed: DataFrame
+) -> Iterator[Fitted]:
+    """The candidates are resolved, and agree on `directed`."""
+    groups: dict[EmbedSettings, list[EmbedSettings]] = {}
+    for candidate in candidates:
+        groups.setdefault(_walks_of(candidate), []).append(candidate)
+    graph = selection = None
+    for group in groups.values():
+        settings = max(group, key=lambda own: (own.steps, own.row_bytes))
+        prepared = prepare(workspace, scan, settings, graph=graph)
+        graph = prepared.graph
+        wanted = {own: own.matrices(prepared.has_features) for own in group}
+        matrices = list(dict.fromkeys(matrix for own in wanted.values() for matrix in own))
+        fit = factorize(
+            workspace, prepared, sampler := sampler_for(workspace, prepared), settings, matrices
+        )
+        ranks = [matrix.rank for matrix in matrices]
+        table, ids = NodeTable.of(graph, ranks, Rescaling(np.ones(1))), graph.ids
+        if settings.sampler != "sliding":  # Long walks can't be kept to some nodes.
+            selection = selection or select_nodes(workspace, graph, listed, strict=False)
+            chosen = replace(prepared, partitions=prepared.partitions.starting_at(selection))
+            bounds, ids = selection.gathered(workspace.budget.working_memory // (8 * sum(ranks)))
+            sampler, table = sampler_for(workspace, chosen), replace(table, bounds=bounds)
+        tiles = projected_tiles(workspace, prepared, sampler, fit.recipe, int(table.bounds[-1]))
+        svd = fit.svd
+        rows = svd.product.rows(
+            tiles, svd.by_share(), ["basis"], svd.vectors.load, table.to_buckets
+        )
+        starts, parts = offsets(ranks), {}
+        for candidate, own in wanted.items():
+            numbers = list(map(matrices.index, own))
+            columns = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in numbers])
+            parts[candidate] = (
+                columns,
+                rescaling([fit.sigmas[at] for at in numbers], candidate.normalize),
+            )
+        yield Fitted(table.table(rows, ids), sum(ranks), parts)
+
+
+def _walks_of(settings: EmbedSettings) -> EmbedSettings:
+    """With everything that doesn't change the walks or their columns made the same."""
+    scales = settings.scales if settings.sampler == "sliding" else None
+    return replace(
+        settings, method="musae", dimensions=1, scales=scales, shift=1, pmi="smooth", normalize=True
+    )

@@ -1,0 +1,1 @@
+"""Several embeddings of one graph, combined into one."""

@@ -1,0 +1,1 @@
+"""PhUSION: a proximity between nodes, a filter on its entries, and a reduction to vectors."""

@@ -1,0 +1,101 @@
+"""Positional embeddings: UΣ^½ of each filtered proximity, found as M·V·Σ^-½."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hopscale.engine.blocks import Blocks
+from hopscale.engine.mail import Block
+from hopscale.engine.progress import log
+from hopscale.engine.workspace import TableWriter, Workspace
+from hopscale.graph.scan import Scan
+from hopscale.kernels.jit import Array
+from hopscale.kernels.ritz import reciprocal
+from hopscale.linalg.multiply import Piece, Product, RowSink
+from hopscale.linalg.svd import Svd, truncated_svd
+from hopscale.linalg.tiles import Layout, StoredTiles
+from hopscale.methods.node_table import NodeTable, Rescaling
+from hopscale.methods.phusion.members import Member, require_informative
+from hopscale.methods.phusion.preparation import load_graph, proximities_of
+from hopscale.methods.phusion.settings import PhusionSettings, ProximitySettings
+from hopscale.methods.phusion.stored import StoredProximities, store_proximities
+
+
+@dataclass(frozen=True)
+class Factorized:
+    svd: Svd
+    tiles: StoredTiles
+
+    @property
+    def singular_values(self) -> list[Array]:
+        scales = self.svd.product.scales
+        return [values / scale for values, (scale,) in zip(self.svd.values, scales, strict=True)]
+
+    def embeddings(self, sink: RowSink) -> Blocks:
+        svd = self.svd
+        factors = [
+            reciprocal(np.sqrt(values * scale)).astype(np.float32)
+            for values, (scale,) in zip(svd.values, svd.product.scales, strict=True)
+        ]
+        scaled = partial(_scaled, factors, sink)
+        return svd.product.rows(self.tiles, svd.by_share(), ["basis"], svd.vectors.load, scaled)
+
+
+def factorize_members(
+    workspace: Workspace,
+    stored: StoredProximities,
+    members: Sequence[Member],
+    rank: int,
+    settings: ProximitySettings,
+) -> Factorized:
+    layout, tiles = stored.apart(members, rank, workspace.budget.parallelism)
+    # Entries of at most 1 keep float32 products in range.
+    scales = [1 / max(-member.low, member.high) for member in members]
+    return Factorized(landmark_svd(workspace, stored, layout, tiles, scales, settings), tiles)
+
+
+def landmark_svd(
+    workspace: Workspace,
+    stored: StoredProximities,
+    layout: Layout,
+    tiles: StoredTiles,
+    scales: list[float],
+    settings: ProximitySettings,
+) -> Svd:
+    product = Product(layout, [[scale] for scale in scales], 1)
+    keys = Blocks.of(workspace.spark, [Block("column_keys", 0, stored.landmarks.keys)])
+    passes, seed = settings.svd_passes, settings.seed
+    return truncated_svd(workspace, tiles, product, keys, passes=passes, seed=seed)
+
+
+def embed_positions(
+    workspace: Workspace, scan: Scan, settings: PhusionSettings, write: TableWriter
+) -> dict[str, object]:
+    (proximity_name, filter_name), rank = settings.member, settings.rank
+    loaded = load_graph(workspace, scan, rank)
+    width = settings.columns(loaded.graph.total("nodes"), rank)
+    with workspace.progress.stage("proximities"):
+        (proximity,) = proximities_of(workspace, loaded, [proximity_name], settings)
+        stored = store_proximities(workspace, loaded, [proximity], width)
+    member = Member.of(proximity.name, 0, filter_name, stored.summaries[0])
+    require_informative([member])
+    with workspace.progress.stage("factorize"):
+        factorized = factorize_members(workspace, stored, [member], rank, settings)
+    (values,) = factorized.singular_values
+    if (found := int(np.count_nonzero(values))) < rank:
+        log.warning("%s has rank %d, so %d dimensions are zero", member.name, found, rank - found)
+    with workspace.progress.stage("project"):
+        table = NodeTable.of(loaded.graph, [rank], Rescaling(np.ones(rank)))
+        write("nodes", table.table(factorized.embeddings(table.to_buckets), loaded.graph.ids))
+    return {
+        **loaded.findings,
+        "proximities": {**stored.findings, proximity.name: proximity.parameters},
+        "filter_level": member.filter.level,
+        "matrices": [{"dimensions": rank, "rank": found, "singular_values": values.tolist()}],
+    }
+
+
+def _scaled(factors: list[Array], sink: RowSink, y: Piece) -> Iterator[Block]:
+    yield from sink(Piece(y.matrix, y.start, y.values * factors[y.matrix]))

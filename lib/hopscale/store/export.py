@@ -1,0 +1,119 @@
+"""A run's vectors as one file, sorted by id. Spark formats the rows, which stream to the file."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopscale.engine.blocks import Batches
+from hopscale.engine.locations import Location
+from hopscale.engine.mail import matrix_of
+from hopscale.engine.progress import log
+from hopscale.errors import HopscaleError
+from hopscale.graph.cells import NUMBER
+from hopscale.options import Options, option
+from hopscale.store.output import written_whole
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_FORMATS = {"csv": "csv", "npy": "numpy", "txt": "word2vec", "vec": "word2vec", "w2v": "word2vec"}
+_VALUES_PER_PART = 1 << 22
+_ROWS_AT_ONCE = 1 << 11
+_ESCAPES = {
+    "csv": "start like a spreadsheet formula, so a ' stands before each; raw_ids leaves it out",
+    "word2vec": "have spaces, which this format can't hold, so they are written as %20",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    format: Literal["csv", "word2vec", "numpy"] | None = option(
+        None, "what to write (default: by the name: .csv; .txt, .vec or .w2v; .npy)"
+    )
+    vectors: Literal["nodes", "features"] = option("nodes", "whose vectors to write")
+    raw_ids: bool = option(False, "in CSV, put no ' before ids that look like a formula")
+
+    def format_of(self, file: Location) -> str:
+        found = self.format or _FORMATS.get(file.path.lower().rpartition(".")[2])
+        if found is None:
+            raise HopscaleError(f"can't tell the format of {file}; end it in .csv, .txt or .npy")
+        return found
+
+    def files(self, file: Location) -> list[Location]:
+        ids = [file.without(".npy").suffixed(".ids.csv")] * (self.format_of(file) == "numpy")
+        return [file, *ids]
+
+
+def export(table: DataFrame, width: int, file: Location, options: ExportOptions) -> None:
+    form, count = options.format_of(file), table.count()
+    parts = table.repartitionByRange(max(1, -(-count * width // _VALUES_PER_PART)), "id")
+    chunks = parts.sortWithinPartitions("id").mapInArrow(
+        partial(_formatted, form, options.raw_ids), "vectors binary, ids binary, escaped long"
+    )
+    escaped = 0
+    with ExitStack() as stack:
+        streams = [stack.enter_context(written_whole(own)) for own in options.files(file)]
+        for stream, header in zip(streams, (_header(form, count, width), b"id\n"), strict=False):
+            stream.write(header)
+        for *contents, more in chunks.toLocalIterator(prefetchPartitions=True):
+            escaped += more
+            for stream, content in zip(streams, contents, strict=False):
+                stream.write(content)
+    if escaped:
+        log.warning("%s ids %s", f"{escaped:,}", _ESCAPES.get(form, _ESCAPES["csv"]))
+
+
+def _header(form: str, count: int, width: int) -> bytes:
+    if form == "numpy":
+        header = io.BytesIO()
+        fields = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
+        np.lib.format.write_array_header_1_0(header, fields)
+        return header.getvalue()
+    columns = ",".join(["id", *(f"x_{column}" for column in range(width))])
+    return f"{columns if form == 'csv' else f'{count} {width}'}\n".encode()
+
+
+def _formatted(form: str, raw_ids: bool, batches: Batches) -> Iterator[pa.RecordBatch]:
+    for whole in batches:
+        for start in range(0, len(whole), _ROWS_AT_ONCE):
+            ids, lists = whole.slice(start, _ROWS_AT_ONCE).columns
+            texts = ids.cast(pa.string()).to_pylist()
+            safe = [_word(text) if form == "word2vec" else _inert(text, raw_ids) for text in texts]
+            escaped = sum(map(str.__ne__, texts, safe))
+            cells = pa.array(safe if form == "word2vec" else list(map(_cell, safe)))
+            if form == "numpy":
+                contents = matrix_of(lists).astype("<f4").tobytes(), _lines(cells)
+            else:
+                separator = "," if form == "csv" else " "
+                numbers = pc.binary_join(lists.cast(pa.list_(pa.string())), separator)
+                contents = _lines(pc.binary_join_element_wise(cells, numbers, separator)), b""
+            columns = [pa.array([value]) for value in (*contents, escaped)]
+            yield pa.record_batch(columns, ["vectors", "ids", "escaped"])
+
+
+def _word(text: str) -> str:
+    return re.sub(r"\s", lambda space: quote(space[0]), text)
+
+
+def _inert(text: str, raw: bool) -> str:
+    formula = text.startswith(tuple("=+-@\t\r")) and not re.fullmatch(NUMBER, text)
+    return f"'{text}" if formula and not raw else text
+
+
+def _cell(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\r\n]|^\s|\s$', text) else text
+
+
+def _lines(lines: pa.Array) -> bytes:
+    return ("\n".join(lines.to_pylist()) + "\n").encode()

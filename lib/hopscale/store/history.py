@@ -1,0 +1,133 @@
+"""What a store's commits add up to. Nothing here touches storage.
+
+Commits are only ever added, each in a file of its own, so writers can't overwrite each other.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from hopscale.errors import HopscaleError
+
+Commit = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    folder: str  # below runs/
+    time: str
+    space: str  # vectors of versions in one space can be compared
+    parent: str | None  # the version that was current when this one was fitted
+    published: bool  # if not, the gate rejected it
+    failed: dict[str, str]  # the checks that it failed, waived or not, with the reasons
+    changes: dict[str, Any]
+    forgotten: list[str]  # the lists of ids that its files no longer hold
+
+
+@dataclass
+class History:
+    versions: dict[str, Version] = field(default_factory=dict)  # those kept, oldest first
+    timeline: list[tuple[str, str]] = field(default_factory=list)  # (time, version made current)
+    pruned: set[str] = field(default_factory=set)
+    forgotten: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    removed: set[str] = field(default_factory=set)
+    claimed: set[str] = field(default_factory=set)  # folders that someone is about to remove
+    named_folders: set[str] = field(default_factory=set)  # by any commit, so not a running job's
+    _earlier_folders: dict[str, set[str]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(commits: list[Commit]) -> "History":
+        history = History()
+        removals = [commit for commit in commits if commit["action"] == "remove"]
+        settled = {commit["claim"] for commit in removals}
+        for commit in removals:  # First, since a removal voids even a commit that raced past it.
+            history.removed.update(commit["folders"])
+            history.pruned.update(commit["pruned"])
+        added: dict[str, Version] = {}  # by their first folder
+        for commit in commits:
+            if commit["action"] == "claim" and commit["claim"] not in settled:
+                history.claimed.update(commit["folders"])
+            elif commit["action"] == "add":
+                added[commit["version"]["folder"]] = Version(**commit["version"])
+        copies = history._latest_copies(added, commits)
+        for commit in commits:
+            history._apply(commit, copies)
+        return history
+
+    @property
+    def current(self) -> Version | None:
+        kept = [name for _, name in self.timeline if name in self.versions]
+        return self.versions[kept[-1]] if kept else None
+
+    def was_published(self, name: str) -> bool:
+        return any(name == own for _, own in self.timeline)
+
+    def pending(self, version: Version) -> list[str]:
+        """The lists of forgotten ids that are still in the version's files."""
+        return [name for name in self.forgotten if name not in version.forgotten]
+
+    def folders_of(self, versions: Iterable[Version]) -> set[str]:
+        """A copy that is claimed may yet go, and then the one before it is needed."""
+        folders = {version.folder for version in versions}
+        return folders.union(*(self._earlier_folders[own] for own in folders & self.claimed))
+
+    def named(self, name: str, where: object) -> Version:
+        if name not in self.versions:
+            found = "was pruned" if name in self.pruned else "does not exist"
+            raise HopscaleError(
+                f"version {name!r} of {where} {found}; "
+                f"the latest kept are {list(self.versions)[-5:]}"
+            )
+        return self.versions[name]
+
+    def at(self, moment: datetime, where: object) -> Version:
+        """The version that was current then."""
+        past = [name for time, name in self.timeline if datetime.fromisoformat(time) <= moment]
+        if not past:
+            raise HopscaleError(
+                f"{where} had no version at {moment.isoformat()}; give a later date"
+            )
+        return self.named(past[-1], where)
+
+    def _latest_copies(
+        self, added: dict[str, Version], commits: list[Commit]
+    ) -> dict[str, Version]:
+        """For each added version that still has a folder, the version with its latest one."""
+        copies = {first: [version] for first, version in added.items()}
+        origins = {first: first for first in added}
+        for commit in commits:
+            if commit["action"] == "rewrite":
+                first = origins[commit["folder"]] = origins[commit["replaces"]]
+                changed = {"folder": commit["folder"], "forgotten": commit["forgotten"]}
+                copies[first].append(replace(added[first], **changed))
+        self.named_folders, latest = {*origins, *self.removed}, {}
+        for first, own in copies.items():
+            if left := [copy for copy in own if copy.folder not in self.removed]:
+                latest[first] = left[-1]
+                self._earlier_folders[left[-1].folder] = {copy.folder for copy in left}
+        return latest
+
+    def _apply(self, commit: Commit, copies: dict[str, Version]) -> None:
+        action = commit["action"]
+        if action == "add":
+            name, version = commit["version"]["name"], copies.get(commit["version"]["folder"])
+            if self.was_published(name):  # A retry that raced with its first attempt.
+                return
+            if version:
+                self.versions.pop(name, None)
+                self.versions[name] = version
+            if commit["version"]["published"] and (version or name in self.pruned):
+                self.timeline.append((commit["time"], name))
+        elif action == "restore":
+            name = commit["name"]
+            if name in self.versions:
+                self.versions[name] = replace(self.versions[name], published=True)
+            self.timeline.append((commit["time"], name))
+        elif action == "forget":
+            self.forgotten.append(commit["list"])
+        elif action in ("attach", "detach"):
+            others = [table for table in self.tables if table != commit["table"]]
+            self.tables = others + [commit["table"]] * (action == "attach")

@@ -1,0 +1,37 @@
+import pytest
+
+from hopscale.engine.mail import DRIVER, Block
+from hopscale.graph.layouts import EDGES, InputOptions
+from hopscale.graph.scan import scan
+from hopscale.graph.sources import Reader
+
+
+@pytest.fixture
+def read(workspace, tmp_path):
+    """The rows of an input given as text, as bytes, or as anything that a job takes."""
+
+    def rows_of(inbox):
+        for chunk in inbox.values("edges"):
+            texts, others = chunk.nodes.texts, chunk.others
+            right = (
+                others.texts.take(others.positions)
+                if hasattr(others, "texts")
+                else texts.take(others)
+            )
+            columns = [texts.take(chunk.nodes.positions).to_pylist(), right.to_pylist()]
+            columns += [] if chunk.numbers is None else [chunk.numbers.tolist()]
+            yield Block("rows", DRIVER, list(zip(*columns, strict=True)))
+
+    def read(given, name="input.csv", layout=EDGES, directed=False, encoding=(), **options):
+        if name and isinstance(given, str | bytes):
+            (tmp_path / name).write_bytes(given.encode() if isinstance(given, str) else given)
+            given = tmp_path / name
+        source = Reader(workspace, InputOptions(**options), directed, encoding).source(
+            given, layout
+        )
+        read.source = source
+        chunks = scan(workspace, [source], options.get("skip_bad_rows", False)).chunks
+        found = chunks.folded(1).exchange(1, [("edges", "features")], rows_of).notes()
+        return sorted(row for rows in found for row in rows)
+
+    return read
