@@ -1,6 +1,7 @@
 """Every command, on whichever Spark the `spark` fixture gives: 4, 3.5, or Spark Connect."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -116,7 +117,7 @@ def test_a_stores_life(spark, capsys):
 
 
 def test_a_graphframe_goes_in_and_comes_back(spark):
-    if not hasattr(spark, "client"):
+    if "SPARK_REMOTE" not in os.environ:
         pytest.skip("only under Spark Connect does a GraphFrame need no jar")
     from graphframes import GraphFrame
 

@@ -1,6 +1,7 @@
 """Declaring a setting once, for the Python API, the command line and config files."""
 
 import dataclasses
+import inspect
 import math
 import numbers
 import re
@@ -45,6 +46,10 @@ def choices(field: dataclasses.Field[Any]) -> tuple[str, ...]:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """A group of settings that checks its values when it is made."""
+
+    def __init_subclass__(cls) -> None:
+        # Fields are checked by their types, which a module may have left as text.
+        cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

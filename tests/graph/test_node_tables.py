@@ -55,6 +55,12 @@ def test_numbers_are_binned_by_quantile_and_saved_bins_are_reused(read):
         read("id,kids,income\n5,1,much\n", layout=FEATURES, encoding=saved)
 
 
+def test_maps_give_values_or_text(read):
+    line = '{"id": 1, "scores": {"a": 0.5}, "address": {"city": "Bonn"}}'
+    expected = [("1", "address=city:Bonn", 1.0), ("1", "scores=a", 0.5)]
+    assert read(line, "people.jsonl", FEATURES) == expected
+
+
 def test_options_settle_what_a_column_is(read):
     text = "id,code,note\n1,2.5,a\n2,7,b\n"
     options = {"categorical": "code", "ignore_columns": "note"}

@@ -40,6 +40,7 @@ def add_options(
             details = {"choices": choices(field)}
         elif item_type(field):
             details |= {"nargs": "+", "action": "extend"}
+            text += "; one or more, with spaces between"
         elif kind is bool:
             details = {"action": argparse.BooleanOptionalAction}
         flags = [f"--{field.name.replace('_', '-')}", *[f"-{field.name}"] * (field.name in _SHORT)]

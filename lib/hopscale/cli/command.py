@@ -34,6 +34,7 @@ class Call:
     """One use of a command."""
 
     values: dict[str, Any]
+    flags: set[str]  # the values that are from the command line
     start: Start
 
     def options(self, *groups: type[Options]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from hopscale.api.recorded import recorded_input
 from hopscale.api.report import ReportProtocol
 from hopscale.api.tuning import Tuner, TuningProtocol
 from hopscale.api.versions import VersionChoice
-from hopscale.cli.command import JOB_GROUPS, Call, Command, GraphFiles, Output, RunChoice
+from hopscale.cli.command import JOB_GROUPS, Call, Command, GraphFiles, Output, RunChoice, names_in
 from hopscale.cli.fitting import JOBS, JobChoice, chosen_job
 from hopscale.engine.locations import Location
 from hopscale.errors import HopscaleError
@@ -67,6 +67,11 @@ def _evaluation(call: Call) -> Evaluation:
     options = call.options(Evaluator)
     if task == "links" or (task is None and not (given.labels or given.later_edges)):
         return _links(call, given)
+    settings = names_in([JobChoice, JOBS[call.made(JobChoice).job][1]])
+    for name in call.flags & set(settings) - set(names_in([VersionChoice])):
+        raise HopscaleError(
+            f"{name} is a setting of a fit, and only --task links fits; leave it out"
+        )
     inputs = [own for name, own in given.only(Evidence).items() if name != "target"]
     if task == "recall" or (task is None and given.later_edges):
         later = call.required("later_edges")

@@ -78,7 +78,8 @@ def _parser(job: str) -> Parser:
     return parser
 
 
-def _values(arguments: list[str]) -> tuple[Command, dict[str, Any]]:
+def _values(arguments: list[str]) -> tuple[Command, dict[str, Any], dict[str, Any]]:
+    """The command, the values from its config file, and those from its flags."""
     # The job decides which flags there are, and the config file may name it.
     first = Parser(prog="hopscale", add_help=False, allow_abbrev=False)
     first.add_argument("--config")
@@ -93,13 +94,12 @@ def _values(arguments: list[str]) -> tuple[Command, dict[str, Any]]:
     related = (COMMANDS[name] for name in ("plan", "refresh") if own & {"edges", "store"})
     known = {name for other in related for name in names_in(_groups(other, job).values())}
     require_known(early.config, configured, {*own, *known, *_SESSION})
-    return command, {
-        key: value for key, value in configured.items() if key in {*own, *_SESSION}
-    } | flags
+    return command, {key: configured[key] for key in configured.keys() & {*own, *_SESSION}}, flags
 
 
 def _run(arguments: list[str], cleanup: ExitStack) -> None:
-    command, values = _values(arguments)
+    command, configured, flags = _values(arguments)
+    values = configured | flags
     settings = spark_settings(values.get("spark_conf", []))
     _show_progress(cleanup, quiet=values.get("quiet", False))
 
@@ -118,7 +118,7 @@ def _run(arguments: list[str], cleanup: ExitStack) -> None:
             signal.signal(number, signal.default_int_handler)
         return spark
 
-    command.run(Call(values, start))
+    command.run(Call(values, set(flags), start))
 
 
 def _show_progress(cleanup: ExitStack, quiet: bool) -> None:

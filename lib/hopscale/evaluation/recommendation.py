@@ -31,7 +31,7 @@ def recall_of_later_edges(
     seed: int,
 ) -> Evaluation:
     earlier = workspace.stored(undirected(earlier))
-    known = run.vectors.select(run.vectors["id"].cast("string"))
+    known = run.vectors.selectExpr("CAST(id AS STRING) AS id")
     new = both_ways(undirected(later).join(earlier, ["id", "other"], "anti"))
     new = new.join(known, "id", "semi").join(known.toDF("other"), "other", "semi")
     new = workspace.stored(new)

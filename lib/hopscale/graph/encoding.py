@@ -33,7 +33,9 @@ class ColumnCode:
     def learned(name: str, cells: pa.Array, bins: int, categorical: bool) -> "ColumnCode":
         kind = cells.type
         if pa.types.is_nested(kind):
-            return ColumnCode(name, "list" if entries_of(cells).values is None else "valued")
+            values = entries_of(cells).values
+            texts = values is None or (is_text(values) and _is_other_text(values).true_count)
+            return ColumnCode(name, "list" if texts else "valued")
         if categorical:
             return ColumnCode(name, "category")
         if pa.types.is_boolean(kind):
@@ -50,9 +52,12 @@ class ColumnCode:
         else:
             found = Entries(np.arange(len(cells)), self._labels(cells, faults))
         labels = found.names.cast(pa.string())
+        if self.kind == "list" and found.values is not None:  # A map of names to text.
+            labels = pc.binary_join_element_wise(labels, found.values.cast(pa.string()), ":")
         kept = np.flatnonzero(pc.not_equal(labels, "").fill_null(False))
         names = pc.binary_join_element_wise(f"{self.name}=", labels.take(kept), "")
-        return Entries(found.rows[kept], names, found.values and found.values.take(kept))
+        values = None if found.values is None or self.kind == "list" else found.values.take(kept)
+        return Entries(found.rows[kept], names, values)
 
     def _labels(self, cells: pa.Array, faults: Faults) -> pa.Array:
         if self.kind == "category":

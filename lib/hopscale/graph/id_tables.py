@@ -34,9 +34,10 @@ def read_ids(reader: Reader, given: Input, layout: Layout) -> DataFrame:
         rows = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in given]
         names = [role.usual[0] for role in (layout.left, layout.right) if role]
         given = pd.DataFrame([list(map(str, row)) for row in rows], columns=names, dtype=object)
+    labels = bool(layout.right and not layout.right.is_id)
     workspace, width = reader.workspace, 2 if layout.right else 1
     source = reader.source(given, replace(layout, number=None))
-    blocks = Blocks.from_rows(source.frame, partial(_checked, source.decode))
+    blocks = Blocks.from_rows(source.frame, partial(_checked, source.decode, labels))
     blocks = workspace.ingest(f"{layout.name}-{secrets.token_hex(4)}", blocks)
     faults = Faults()
     for found in blocks.notes():
@@ -46,10 +47,16 @@ def read_ids(reader: Reader, given: Input, layout: Layout) -> DataFrame:
     return blocks.folded(tasks).to_table(tasks, ["rows"], _rows, schema)
 
 
-def _checked(decode: Decoder, batches: Batches) -> Iterator[Block]:
+def _checked(decode: Decoder, labels: bool, batches: Batches) -> Iterator[Block]:
     faults = Faults()
     tables = (table for batch in batches for table in decode(batch, faults))
     for address, table in enumerate(regrouped(tables, _BYTES_AT_ONCE), secrets.randbits(30)):
+        if labels:  # A node may have none.
+            texts = table.column(1).cast(pa.string())
+            table = table.set_column(1, "right", texts)
+            table = table.filter(
+                pc.invert(pc.or_(is_missing(texts), pc.is_in(texts, pa.array(["nan", "NaN"]))))
+            )
         missing = pc.or_(is_missing(table.column(0)), is_missing(table.column(-1)))
         columns = faults.remove(MISSING_ID, table, missing).columns
         yield Block("rows", address, [own.cast(pa.string()).combine_chunks() for own in columns])

@@ -85,7 +85,8 @@ def _rescore(
             soon = max(listed[query, min(place + 4, listed.shape[1] - 1)], 0)
             for line in range(0, width, 16):
                 prefetch(candidates, soon * width + line)
-            if (candidate := listed[query, place]) >= 0:
+            candidate = listed[query, place]
+            if candidate >= 0:
                 score, other = np.float32(0), candidates[candidate]
                 for column in range(width):
                     score += vector[column] * other[column]

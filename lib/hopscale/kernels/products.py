@@ -1,10 +1,12 @@
 """Products of a sparse block with a sparse or a dense matrix."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hopscale.kernels.grouping import distinct
 from hopscale.kernels.jit import Array, kernel, prefetch
 from hopscale.kernels.sparse import Csr
+from hopscale.kernels.wide_rows import WIDTH, gather_wide
 
 _AHEAD = np.uint64(40)
 # The first rows of a dense factor stay in the cache: they are all of it, or else the features'.
@@ -67,11 +69,21 @@ def relabelled(left: Csr, row_scales: Array, column_scales: Array | None, column
     return result
 
 
+def aligned_zeros(height: int, width: int, dtype: DTypeLike = np.float32) -> Array:
+    """Starting on a cache line, so that reading a row touches no more lines than it must."""
+    room = np.zeros(height * width + 16, dtype)
+    start = -room.ctypes.data % 64 // room.itemsize
+    return room[start : start + height * width].reshape(height, width)
+
+
 def times_dense(left: Csr | Array, dense: Array) -> Array:
     """`left @ dense`, in the precision of `dense`."""
     if not isinstance(left, Csr):
         return left @ dense
-    result = np.zeros((left.height, dense.shape[1]), dense.dtype)
+    result = aligned_zeros(left.height, dense.shape[1], dense.dtype)
+    if dense.dtype == np.float64 and dense.shape[1] == WIDTH and dense.flags.c_contiguous:
+        gather_wide(left.indptr, left.indices, left.entry_values(), dense, result)
+        return result
     _gather(left.indptr, left.indices, left.entry_values(), dense, result)
     return result
 

@@ -9,7 +9,7 @@ import numpy as np
 from hopscale.engine.blocks import Blocks
 from hopscale.engine.mail import EVERYONE, Block, Inbox, Reads
 from hopscale.kernels.jit import Array
-from hopscale.kernels.products import add_transposed_times_dense, times_dense
+from hopscale.kernels.products import add_transposed_times_dense, aligned_zeros, times_dense
 from hopscale.kernels.ritz import cross_product
 from hopscale.linalg.tiles import Layout, StoredTiles, Tile, Tiles
 
@@ -68,7 +68,7 @@ class Product:
         for piece in load(share, inbox):
             bounds = self.layout.bounds(share, piece.matrix)
             if piece.matrix not in factor:
-                factor[piece.matrix] = _aligned_zeros(bounds[-1], piece.values.shape[1])
+                factor[piece.matrix] = aligned_zeros(bounds[-1], piece.values.shape[1])
             at = piece.start - self.layout.shares[share][piece.matrix].start
             rows = factor[piece.matrix][bounds[at] : bounds[at + 1]]
             np.multiply(piece.values, self._scale(piece.matrix, piece.start), out=rows)
@@ -133,7 +133,7 @@ class _Totals:
     def add(self, tile: Tile, y: Piece) -> None:
         if tile.matrix not in self._z:
             height = self._product.layout.bounds(self._share, tile.matrix)[-1]
-            self._z[tile.matrix] = _aligned_zeros(height, y.values.shape[1])
+            self._z[tile.matrix] = aligned_zeros(height, y.values.shape[1])
         add_transposed_times_dense(tile.entries, y.values, self._z[tile.matrix])
 
     def blocks(self) -> Iterator[Block]:
@@ -161,10 +161,3 @@ def added_by_key(terms: Iterable[dict[int, Array]]) -> dict[int, Array]:
         for key, value in term.items():
             total[key] = total.get(key, 0) + value
     return total
-
-
-def _aligned_zeros(height: int, width: int) -> Array:
-    """Starting on a cache line, so that reading a row touches no more lines than it must."""
-    room = np.zeros(height * width + 16, np.float32)
-    start = -room.ctypes.data % 64 // 4
-    return room[start : start + height * width].reshape(height, width)

@@ -16,9 +16,9 @@ from hopscale.kernels.jit import Array
 from hopscale.kernels.products import add_transposed_times_dense
 from hopscale.kernels.solvers import NOT_ASKED, Operator, Solver, solve, unit_columns
 from hopscale.kernels.sparse import Csr
+from hopscale.kernels.wide_rows import WIDTH
 
 _SOLVER_BYTES = 256 << 20
-_WIDEST_SOLVE = 32  # Wider blocks leave the cache.
 _GROUP_ENTRIES, _WIDEST_GROUP = 1 << 22, 256
 _WAVE_BYTES_PER_CORE = 1 << 30
 _STEPS_PER_JOB = 6
@@ -67,7 +67,7 @@ def apply_operators(
     return Blocks.union(waves)
 
 
-def solve_width(height: int, operator: Operator, most: int = _WIDEST_SOLVE) -> int:
+def solve_width(height: int, operator: Operator, most: int = WIDTH) -> int:
     fitting = max(1, _SOLVER_BYTES // (8 * height * operator.blocks_held))
     return min(1 << fitting.bit_length() - 1, most)
 

@@ -17,7 +17,7 @@ from hopscale.engine.workspace import Workspace
 from hopscale.kernels.hashing import random_rows
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ritz import canonical, cross_product, whitening
-from hopscale.linalg.multiply import BUCKET_SHIFT, Piece, Product, added, added_by_key
+from hopscale.linalg.multiply import BUCKET_SHIFT, Piece, Product, RowSink, added, added_by_key
 from hopscale.linalg.tiles import StoredTiles, Tiles
 
 _RANDOM_START = 1 << 32  # Tells this use of the seed from the walks' steps.
@@ -46,6 +46,8 @@ class Svd:
     vectors: Vectors
     values: list[Array]  # descending, and zero beyond a matrix's rank
     empty_columns: int  # columns without an entry, in which V is zero
+    last_rows: Blocks  # what the sink made of the last pass's Y, if there was one
+    to_left: Vectors  # turns a piece of that Y into that piece of U
 
     def by_share(self) -> Blocks:
         layout = self.product.layout
@@ -69,20 +71,34 @@ class _Summary:
     grams: dict[int, Array]  # BᵀB
     probes: dict[int, Array]  # ΩᵀB
     empty_columns: int
+    orthonormal: Vectors  # Q = Y·this
 
 
 def truncated_svd(
-    workspace: Workspace, tiles: Tiles, product: Product, keys: Blocks, *, passes: int, seed: int
+    workspace: Workspace,
+    tiles: Tiles,
+    product: Product,
+    keys: Blocks,
+    *,
+    passes: int,
+    seed: int,
+    sink: RowSink | None = None,
 ) -> Svd:
     """`keys` has a "column_keys" block for each column bucket, which seeds the random start."""
     layout, tasks = product.layout, product.column_tasks
     start = partial(_random_start, product, seed)
-    terms = product.round_trip(tiles, keys.copied(layout.shares_by_bucket), ["column_keys"], start)
+    sinks = [*[None] * (passes - 1), sink]
+    shared = keys.copied(layout.shares_by_bucket)
+    terms = product.round_trip(tiles, shared, ["column_keys"], start, sinks[0])
     for done in range(1, passes):
         basis = terms.exchange(tasks, ["row_gram", "columns"], partial(_next_basis, product))
         if isinstance(tiles, StoredTiles) or layout.factor_bytes > _CHAINED_BYTES:
             basis = workspace.keep(f"svd-pass-{done}", basis)
-        terms = product.round_trip(tiles, basis, ["column_gram", "basis"], _orthonormal)
+        terms = product.round_trip(
+            tiles, basis, ["column_gram", "basis"], _orthonormal, sinks[done]
+        )
+    if sink:
+        terms = workspace.keep("svd-last-pass", terms)
     last = partial(_last_basis, product, seed)
     basis = (terms + keys.folded(tasks)).exchange(
         tasks, ["row_gram", "column_keys", "columns"], last
@@ -98,7 +114,21 @@ def truncated_svd(
         transforms.append(canonical(found, transform, probes[matrix])[:, : shape.rank])
         values.append(found[: shape.rank])
     empty_columns = sum(summary.empty_columns for summary in summaries)
-    return Svd(product, basis.only("basis"), Vectors(transforms), values, empty_columns)
+    to_left = [
+        to_q @ transform * own
+        for to_q, transform, own in zip(
+            summaries[0].orthonormal.transforms, transforms, values, strict=True
+        )
+    ]
+    return Svd(
+        product,
+        basis.only("basis"),
+        Vectors(transforms),
+        values,
+        empty_columns,
+        terms,
+        Vectors(to_left),
+    )
 
 
 def _noted(vectors: Vectors, inbox: Inbox) -> Iterator[Block]:
@@ -155,5 +185,5 @@ def _last_basis(product: Product, seed: int, inbox: Inbox) -> Iterator[Block]:
         filled += int(piece.values.any(axis=1).sum())
         yield Block("basis", addresses[block], piece, product.column_task(*block)[1])
     panels = sum(shape.panels for shape in product.layout.shapes)
-    summary = _Summary(grams, probes, panels * sum(map(len, keys.values())) - filled)
+    summary = _Summary(grams, probes, panels * sum(map(len, keys.values())) - filled, vectors)
     yield Block("summary", DRIVER, summary, rank=inbox.task)

@@ -102,14 +102,15 @@ def tiles_of(
 
 
 def panel_scales(sampler: Sampler, recipe: Recipe, rows: int) -> list[list[float]]:
-    """What brings each matrix's panels to one norm: rows of length 1, on average."""
+    """What brings panels that stand side by side to one norm: rows of length 1, on average."""
     if all(len(matrix.panels) == 1 for matrix in recipe.matrices):
         return [[1.0] for _ in recipe.matrices]
     work = partial(_squares, recipe)
     squares = added_by_key(
         sampler.sweep(rows, [recipe.scales(recipe.everything)], None, [], work).notes()
     )
-    return [reciprocal(np.sqrt(squares[matrix] / rows)).tolist() for matrix in recipe.everything]
+    scales = (reciprocal(np.sqrt(squares[matrix] / rows)).tolist() for matrix in recipe.everything)
+    return [own if len(own) > 1 else [1.0] for own in scales]
 
 
 def _on_tiles(

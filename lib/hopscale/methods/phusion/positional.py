@@ -1,4 +1,4 @@
-"""Positional embeddings: UΣ^½ of each filtered proximity, found as M·V·Σ^-½."""
+"""Positional embeddings: UΣ^½ of each filtered proximity."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from hopscale.engine.blocks import Blocks
-from hopscale.engine.mail import Block
+from hopscale.engine.mail import Block, Inbox
 from hopscale.engine.progress import log
 from hopscale.engine.workspace import TableWriter, Workspace
 from hopscale.graph.scan import Scan
 from hopscale.kernels.jit import Array
-from hopscale.kernels.ritz import reciprocal
 from hopscale.linalg.multiply import Piece, Product, RowSink
-from hopscale.linalg.svd import Svd, truncated_svd
+from hopscale.linalg.svd import Svd, Vectors, truncated_svd
 from hopscale.linalg.tiles import Layout, StoredTiles
 from hopscale.methods.node_table import NodeTable, Rescaling
 from hopscale.methods.phusion.members import Member, require_informative
@@ -26,7 +25,7 @@ from hopscale.methods.phusion.stored import StoredProximities, store_proximities
 @dataclass(frozen=True)
 class Factorized:
     svd: Svd
-    tiles: StoredTiles
+    tasks: int
 
     @property
     def singular_values(self) -> list[Array]:
@@ -34,13 +33,11 @@ class Factorized:
         return [values / scale for values, (scale,) in zip(self.svd.values, scales, strict=True)]
 
     def embeddings(self, sink: RowSink) -> Blocks:
-        svd = self.svd
-        factors = [
-            reciprocal(np.sqrt(values * scale)).astype(np.float32)
-            for values, (scale,) in zip(svd.values, svd.product.scales, strict=True)
-        ]
-        scaled = partial(_scaled, factors, sink)
-        return svd.product.rows(self.tiles, svd.by_share(), ["basis"], svd.vectors.load, scaled)
+        """From the SVD's last pass, which saves reading the proximities once more."""
+        pairs = zip(self.svd.to_left.transforms, self.singular_values, strict=True)
+        scaled = Vectors([to_left * np.sqrt(values) for to_left, values in pairs])
+        rows = self.svd.last_rows.folded(self.tasks)
+        return rows.exchange(self.tasks, ["tile"], partial(_embed, scaled, sink))
 
 
 def factorize_members(
@@ -53,7 +50,8 @@ def factorize_members(
     layout, tiles = stored.apart(members, rank, workspace.budget.parallelism)
     # Entries of at most 1 keep float32 products in range.
     scales = [1 / max(-member.low, member.high) for member in members]
-    return Factorized(landmark_svd(workspace, stored, layout, tiles, scales, settings), tiles)
+    svd = landmark_svd(workspace, stored, layout, tiles, scales, settings, _kept)
+    return Factorized(svd, workspace.budget.parallelism)
 
 
 def landmark_svd(
@@ -63,11 +61,12 @@ def landmark_svd(
     tiles: StoredTiles,
     scales: list[float],
     settings: ProximitySettings,
+    sink: RowSink | None = None,
 ) -> Svd:
     product = Product(layout, [[scale] for scale in scales], 1)
     keys = Blocks.of(workspace.spark, [Block("column_keys", 0, stored.landmarks.keys)])
     passes, seed = settings.svd_passes, settings.seed
-    return truncated_svd(workspace, tiles, product, keys, passes=passes, seed=seed)
+    return truncated_svd(workspace, tiles, product, keys, passes=passes, seed=seed, sink=sink)
 
 
 def embed_positions(
@@ -97,5 +96,10 @@ def embed_positions(
     }
 
 
-def _scaled(factors: list[Array], sink: RowSink, y: Piece) -> Iterator[Block]:
-    yield from sink(Piece(y.matrix, y.start, y.values * factors[y.matrix]))
+def _kept(y: Piece) -> Iterator[Block]:
+    yield Block("tile", hash((y.start, y.matrix)) % 2**30, y)
+
+
+def _embed(scaled: Vectors, sink: RowSink, inbox: Inbox) -> Iterator[Block]:
+    for y in inbox.values("tile"):
+        yield from sink(scaled.of(y))
