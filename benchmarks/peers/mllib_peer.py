@@ -85,8 +85,17 @@ def ours(edges, features, out):
     AttributedEmbedding().fit(edges, features, out=out)
 
 
+def ours_exactly(edges, features, out):
+    """The matrices that the joins make, with the SVD run until it is as good as ARPACK's."""
+    job = AttributedEmbedding(sampler="exact", fit_rows=10**9, svd_passes=16)
+    job.fit(edges, features, out=out)
+
+
+METHODS = {"svd": joins_and_svd, "word2vec": walks_and_word2vec, "hopscale": ours, "hopscale-exact": ours_exactly}
+
+
 def main(method, edges_path, features_path, out):
-    if method == "hopscale":
+    if method.startswith("hopscale"):
         spark = start_session(input_bytes=0)
     else:
         settings = {
@@ -101,7 +110,7 @@ def main(method, edges_path, features_path, out):
     edges, features = spark.read.parquet(edges_path), spark.read.parquet(features_path)
     edges.repartition(machine_cores()).mapInArrow(lambda batches: batches, edges.schema).count()
     start = time.perf_counter()
-    {"svd": joins_and_svd, "word2vec": walks_and_word2vec, "hopscale": ours}[method](
+    METHODS[method](
         edges, features, out
     )
     print(f"{time.perf_counter() - start:.2f}")

@@ -50,24 +50,22 @@ def member_scores(bench: Bench, graph: graphs.Graph, rank: int) -> pd.Series:
 
 def phusion_paper(bench: Bench) -> None:
     ppi = graphs.real(bench.data, "ppi")
-    for at, rank in enumerate(RANKS):
-        paper = {name: figures[at] / 100 for name, figures in PAPER.items() if figures[at:]}
-        ensemble = "ensemble", f"--dimensions={rank}"
-        for name in (name for name in paper if name.startswith("stage")):
-            flags = [
-                f"--{f}={v}" for f, v in zip(("method", "factors"), name.split(), strict=False)
-            ]
-            fitted_score(bench, ppi, f"{name} at {rank}", *ensemble, *flags, paper=paper[name])
-        if bench.timed(
-            f"ppi members at {rank}", *ensemble, f"--edges={ppi.edges}", "--keep-members"
-        ):
+    for name in (name for name in PAPER if name.startswith("stage")):
+        flags = [f"--{f}={v}" for f, v in zip(("method", "factors"), name.split(), strict=False)]
+        for rank, paper in zip(RANKS, PAPER[name], strict=False):
+            arguments = "ensemble", f"--dimensions={rank}", *flags
+            fitted_score(bench, ppi, f"{name} at {rank}", *arguments, paper=paper / 100)
+    flags = f"--member-dimensions={RANKS[-1]}", f"--edges={ppi.edges}", "--keep-members"
+    if bench.timed("ppi members", "ensemble", *flags):
+        for at, rank in enumerate(RANKS):
             scores = member_scores(bench, ppi, rank)
             for name, score in (
                 ("best", scores.max()),
                 ("mean", scores.mean()),
                 ("median", scores.median()),
             ):
-                report(f"ppi {name} member at {rank}", score=score, paper=paper[f"{name} member"])
+                paper = PAPER[f"{name} member"][at] / 100
+                report(f"ppi {name} member at {rank}", score=score, paper=paper)
 
 
 def weighted(bench: Bench) -> None:

@@ -4,7 +4,6 @@ Spark compresses the rows' mode with one SVD of the slices side by side, M ≈ U
 then ΣVᵀ, which is small, and TensorLy decomposes that. A follows by least squares from all of X.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +15,7 @@ from hopscale.kernels.ritz import reciprocal
 from hopscale.linalg.multiply import RowSink
 from hopscale.linalg.panels import SideBySide
 
-_ITERATIONS, _LEAST_GAIN = 100, 1e-6
+_ITERATIONS, _LEAST_GAIN = 50, 1e-5
 # Keeps the least squares solvable where the rank exceeds what the tensor has to give.
 _RIDGE = 1e-9
 
@@ -52,28 +51,41 @@ class Cp:
 
 def decompose(matrix: SideBySide, norm: float, rank: int, passes: int, seed: int) -> Cp:
     """`matrix` has the slices, all of one width. `norm` is ‖X‖, before any earlier compression."""
-    import tensorly  # It takes a second to import, and only this needs it.
-
     svd = matrix.svd(passes, seed)
-    core = np.stack([(piece * svd.values[0]).T for piece in svd.collected()], axis=2) / norm
-    random = np.random.default_rng(seed)
-    with warnings.catch_warnings(action="ignore"):  # It warns of a rank above a mode's size.
-        _, factors = tensorly.decomposition.parafac(
-            core,
-            rank,
-            n_iter_max=_ITERATIONS,
-            init=(np.ones(rank), [random.normal(size=(size, rank)) for size in core.shape]),
-            tol=_LEAST_GAIN,
-            l2_reg=_RIDGE,
-            linesearch=True,
-        )
-    missed = np.square(core - tensorly.cp_to_tensor((None, factors))).sum()
-    fit = 1 - np.sqrt(max(1 - np.square(core).sum() + missed, 0))
+    core = np.stack([(piece * (svd.values[0] / norm)).T for piece in svd.collected()])
+    factors = _parafac(core, rank, seed)
+    pairs = zip(core, factors[0], strict=True)
+    missed = sum(np.square(own - factors[1] * scales @ factors[2].T).sum() for own, scales in pairs)
+    fit = 1 - np.sqrt(max(1 - np.vdot(core, core) + missed, 0))
     lengths = [np.linalg.norm(factor, axis=0) for factor in factors]
     weights = np.prod(lengths, axis=0) * norm
     order = np.argsort(-weights)
-    a, b, c = ((f * reciprocal(n))[:, order] for f, n in zip(factors, lengths, strict=True))
+    c, a, b = ((f * reciprocal(n))[:, order] for f, n in zip(factors, lengths, strict=True))
     return Cp(matrix, weights[order], a, b, c, float(fit))
+
+
+def _parafac(core: Array, rank: int, seed: int) -> list[Array]:
+    """The factors of the slices, the rows and the columns, which are `core`'s axes."""
+    from tensorly import decomposition, tenalg  # It takes a second, and only this needs it.
+
+    random, name = np.random.default_rng(seed), "unfolding_dot_khatri_rao"
+    start = np.ones(rank), [random.normal(size=(size, rank)) for size in core.shape]
+    usual = getattr(tenalg.current_backend(), name)
+    tenalg.register_backend_method(name, _contracted)
+    try:
+        options = {"n_iter_max": _ITERATIONS, "tol": _LEAST_GAIN, "l2_reg": _RIDGE}
+        return list(decomposition.parafac(core, rank, init=start, **options).factors)
+    finally:
+        tenalg.register_backend_method(name, usual)
+
+
+def _contracted(core: Array, cp: tuple[Array, list[Array]], mode: int) -> Array:
+    """`core` times the other two factors. TensorLy's own forms their product: gigabytes."""
+    weights, (slices, rows, columns) = cp
+    if mode == 0:
+        return np.array([np.einsum("ir,ir->r", own @ columns, rows) for own in core]) * weights
+    terms = (own @ columns if mode == 1 else own.T @ rows for own in core)
+    return sum(term * scales for term, scales in zip(terms, slices, strict=True)) * weights
 
 
 def _factor(columns: Array, slices: Array, solved: Array, at: int) -> Array:

@@ -4,6 +4,7 @@ Slices differ in scale by orders of magnitude, so each is brought to norm 1 firs
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,8 +41,10 @@ def stage1(
     squares = tile_squares(apart)
     scales = np.array([squares[number] ** -0.5 for number in range(len(members))])
     stacked = stored.stacked(members, scales.tolist(), width, parallelism)
-    svd = landmark_svd(workspace, stored, *stacked, [1.0], settings)
-    basis = svd.basis.copied([range(len(layout.shares))])
+    # The core has directions to spare, so it needs one pass less, of the costliest kind.
+    quicker = replace(settings, svd_passes=max(1, settings.svd_passes - 1))
+    svd = landmark_svd(workspace, stored, *stacked, [1.0], quicker)
+    basis = svd.by_share().copied([range(len(layout.shares))])
     slices = apart.sweep(basis, ["basis"], partial(_compress_columns, svd.vectors))
     panels = Panels(workspace.keep("slices", slices), [width] * len(members))
     cp = _decomposed(workspace, panels, scales, int(stored.cuts[-1]), settings)
@@ -75,7 +78,7 @@ def _decomposed(
 def _compress_columns(
     vectors: Vectors, share: int, inbox: Inbox, tiles: Iterator[Tile]
 ) -> Iterator[Block]:
-    (basis,) = vectors.load(share, inbox)
+    basis = np.vstack([piece.values for piece in vectors.load(share, inbox)])
     for tile in tiles:
-        values = times_dense(tile.entries, basis.values)
+        values = times_dense(tile.entries, basis)
         yield from as_panel(Piece(tile.matrix, tile.first_row, values))

@@ -63,8 +63,9 @@ def landmark_svd(
     settings: ProximitySettings,
     sink: RowSink | None = None,
 ) -> Svd:
-    product = Product(layout, [[scale] for scale in scales], 1)
-    keys = Blocks.of(workspace.spark, [Block("column_keys", 0, stored.landmarks.keys)])
+    blocks = [Block("column_keys", at, own, at) for at, own in enumerate(stored.column_keys)]
+    tasks, keys = min(len(blocks), workspace.budget.parallelism), Blocks.of(workspace.spark, blocks)
+    product = Product(layout, [[scale] for scale in scales], tasks)
     passes, seed = settings.svd_passes, settings.seed
     return truncated_svd(workspace, tiles, product, keys, passes=passes, seed=seed, sink=sink)
 

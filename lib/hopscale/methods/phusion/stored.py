@@ -28,6 +28,7 @@ from hopscale.methods.phusion.proximities import Proximity
 
 _TILE_ENTRIES = 1 << 22
 _SHARE_BYTES = 128 << 20
+_BUCKET_COLUMNS = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class StoredProximities:
         return len(self.landmarks.numbers)
 
     @property
+    def column_keys(self) -> list[Array]:
+        """In a few buckets, so that several tasks share the work on the SVD's factors."""
+        return np.array_split(self.landmarks.keys, -(-self.width // _BUCKET_COLUMNS))
+
+    @property
     def findings(self) -> dict[str, object]:
         return {
             "columns": "all" if self.width == self.cuts[-1] else "landmarks",
@@ -52,12 +58,12 @@ class StoredProximities:
         self, members: Sequence[Member], rank: int, parallelism: int
     ) -> tuple[Layout, StoredTiles]:
         """One matrix for each member. A share has members of one proximity, which it reads once."""
-        shape, groups = Shape(rank), []
+        shape, sizes, groups = Shape(rank), list(map(len, self.column_keys)), []
         for _, numbered in groupby(enumerate(members), lambda pair: pair[1].proximity):
             numbers = [number for number, _ in numbered]
-            sizes = np.full(len(numbers), 8 * self.width * shape.width)
-            groups += [numbers[run] for run in cuts(sizes, _SHARE_BYTES)]
-        shares = [dict.fromkeys(group, range(1)) for group in groups]
+            held = np.full(len(numbers), 8 * self.width * shape.width)
+            groups += [numbers[run] for run in cuts(held, _SHARE_BYTES)]
+        shares = [dict.fromkeys(group, range(len(sizes))) for group in groups]
         readers = [
             [share for share, group in enumerate(groups) if members[group[0]].proximity == number]
             for number in range(len(self.summaries))
@@ -67,14 +73,15 @@ class StoredProximities:
             lanes_for(list(map(len, groups)), parallelism),
             partial(_filtered, members, groups),
         )
-        return Layout([shape] * len(members), [self.width], shares), tiles
+        return Layout([shape] * len(members), sizes, shares), tiles
 
     def stacked(
         self, members: Sequence[Member], scales: Sequence[float], rank: int, parallelism: int
     ) -> tuple[Layout, StoredTiles]:
         """One matrix, of the scaled members one below the other."""
         tiles = StoredTiles(self.blocks.folded(1), [parallelism], partial(_as_one, members, scales))
-        return Layout([Shape(rank)], [self.width], [{0: range(1)}]), tiles
+        sizes = list(map(len, self.column_keys))
+        return Layout([Shape(rank)], sizes, [{0: range(len(sizes))}]), tiles
 
 
 def store_proximities(
