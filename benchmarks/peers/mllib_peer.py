@@ -91,7 +91,12 @@ def ours_exactly(edges, features, out):
     job.fit(edges, features, out=out)
 
 
-METHODS = {"svd": joins_and_svd, "word2vec": walks_and_word2vec, "hopscale": ours, "hopscale-exact": ours_exactly}
+METHODS = {
+    "svd": joins_and_svd,
+    "word2vec": walks_and_word2vec,
+    "hopscale": ours,
+    "hopscale-exact": ours_exactly,
+}
 
 
 def main(method, edges_path, features_path, out):
@@ -110,9 +115,7 @@ def main(method, edges_path, features_path, out):
     edges, features = spark.read.parquet(edges_path), spark.read.parquet(features_path)
     edges.repartition(machine_cores()).mapInArrow(lambda batches: batches, edges.schema).count()
     start = time.perf_counter()
-    METHODS[method](
-        edges, features, out
-    )
+    METHODS[method](edges, features, out)
     print(f"{time.perf_counter() - start:.2f}")
 
 

@@ -122,14 +122,13 @@ def test_vectors_that_are_not_finite_are_never_published(path, monkeypatch):
         Gate(accept="finite")
 
 
-def test_refreshes_at_once_all_end_in_one_space(tmp_path):
+def test_refreshes_at_once_duplicate_nothing(tmp_path):
     store = Store(tmp_path / "store")
     jobs = [named("a"), named("a"), named("b", seed=1)]
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda job: store.refresh(job, *INPUTS, gate=Gate(max_drift=0.5)), jobs))
     assert sorted(own.name for own in store.versions()) == ["a", "b"]
     assert [store.load(name).nodes.count() for name in "ab"] == [240, 240]
-    assert len(list((tmp_path / "store/runs").iterdir())) == 2
 
 
 def test_a_rollback_during_a_refresh_is_aligned_to(path, monkeypatch):

@@ -58,9 +58,9 @@ class Curves(Options):
 class Judge(Job, Protocol):
     """What evaluation, tuning and the report share."""
 
-    def _labels(self, workspace: Workspace, labels: Input, count: int | None = None) -> Labels:
+    def _labels(self, workspace: Workspace, labels: Input) -> Labels:
         table = self._ids(workspace, labels, LABELS)
-        return Labels.sample(table, count or self.sample, self.split_seed)
+        return Labels.sample(table, self.sample, self.split_seed)
 
     def _targets(self, labels: Labels) -> Array:
         numeric = self.task == "regression" or self.log_values

@@ -51,8 +51,11 @@ def dialect_of(
             f"{where} has one column, as in {body[0][:80]!r}; "
             "separate two columns with a comma, a tab or a space"
         )
-    if separator == " " and not layout.right and not _has_number(_cells(body[-1], " ")):
-        separator, width = ",", 1  # A list of names, some with spaces.
+    if not layout.right:
+        cut = sum(len(_cells(line, separator)) > 1 for line in body)
+        spaced_names = separator == " " and not _has_number(_cells(body[-1], " "))
+        if spaced_names or 2 * cut <= len(body):
+            separator, width = "\t", 1
     body = [line for line in body if any(_cells(line, separator))]
     rows = [_cells(line, separator) for line in body]
 
@@ -66,7 +69,7 @@ def dialect_of(
         header = header + [""] * (width - len(header))
         width = len(header)
     not_data = [line.strip() for line in comments + body[: 0 if at is None else at + 1]]
-    comment = opening if separator in " \t" else _SURE_COMMENT
+    comment = opening if separator in " \t" and width > 1 else _SURE_COMMENT
     names = [name.lower() for name in header if name]
     if 2 * sum(_has_number(row[:1]) for row in rows) >= len(rows):  # Else these may be ids.
         names += [name for role in (layout.left, layout.right) if role for name in role.usual]
@@ -109,8 +112,10 @@ def _header_position(
     first_full = next((at for at, row in enumerate(rows) if sum(map(bool, row)) >= filled), 0)
     for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
         # Lines above the header are titles only if they can't be taken for data.
-        titled = at <= first_full or (
-            _heads_numbers(row, rows[at + 1 :]) and not _has_number(rows[first_full][:1])
+        titled = (
+            at <= first_full
+            or not layout.right
+            or (_heads_numbers(row, rows[at + 1 :]) and not _has_number(rows[first_full][:1]))
         )
         if layout.recognises(row, options) and titled and not _has_number(row[:1]):
             return at

@@ -15,6 +15,7 @@ from hopscale.graph.rows import Fault, Faults
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
 _DATE = r"^\d{4}-\d\d-\d\d([T ].*)?$"
+_OTHER_DATE = r"^(\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{4}|\d{4}[./]\d\d?[./]\d\d?)\b"
 _LIST_SEPARATORS = "|;,"
 _LEAST_LISTS = 0.05
 _LEAST_ROWS_FOR_UNIQUE, _UNIQUE = 50, 0.95
@@ -86,10 +87,12 @@ def _of_text(name: str, cells: pa.Array, bins: int) -> ColumnCode:
         return ColumnCode(name, "boolean")
     if share(_DATE) == 1:
         return ColumnCode(name, "month")
+    if share(_OTHER_DATE) > 0.5:
+        raise HopscaleError(
+            f"column {name!r} has dates such as {cells[0].as_py()!r}; write them like 2026-03-31, "
+            "or name the column in categorical or ignore_columns"
+        )
     others = cells.filter(_is_other_text(cells))
-    # Codes with leading zeros are names.
-    if share(f"^{NUMBER}$") > 0.5 and not share(r"^0\d") and len(others) <= 0.02 * len(cells):
-        return _of_numbers(name, cells, bins)
     if len(others) and all(re.fullmatch(r"-?[\d.]+,\d+", text) for text in others.to_pylist()):
         raise HopscaleError(
             f"column {name!r} has {others[0].as_py()!r}, which could be a number or a list; write "
@@ -98,6 +101,9 @@ def _of_text(name: str, cells: pa.Array, bins: int) -> ColumnCode:
     for separator in _LIST_SEPARATORS:
         if max(share(BRACKETED), share(f"[{separator}]")) >= _LEAST_LISTS:
             return ColumnCode(name, "list", separator=separator)
+    numbers = share(f"^{NUMBER}$") * len(cells)
+    if numbers > len(others) and not share(r"^0\d"):  # Codes with leading zeros are names.
+        return _of_numbers(name, cells, bins)
     unique = len(cells) >= _LEAST_ROWS_FOR_UNIQUE and len(cells.unique()) > _UNIQUE * len(cells)
     return ColumnCode(name, "unused" if unique else "category")
 

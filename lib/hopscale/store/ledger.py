@@ -47,7 +47,8 @@ class Ledger:
 
     def require_creatable(self) -> None:
         # Listed first: another first refresh writes the marker before anything else.
-        if self.folder.files() and not self.exists:
+        taken = self.folder.names() if self.folder.is_folder() else self.folder.exists()
+        if taken and not self.exists:
             raise HopscaleError(f"{self.folder} exists and is not a store; name a new folder")
 
     def create(self) -> None:
@@ -101,7 +102,7 @@ class Ledger:
             attempt.work.delete()
             history = self.history()
             if name not in history.folders_of(history.versions.values()):
-                attempt.run.delete()
+                _delete_run(attempt.run)
 
     def remove(
         self, unwanted: Callable[[History], list[Version]], unfinished_for: timedelta
@@ -134,8 +135,7 @@ class Ledger:
         self.commit("remove", claim=claim, folders=sorted(folders), pruned=pruned)
         for location, name in entries:
             if name in folders:
-                (location / RECORD).delete()  # First, so that no reader takes the rest for whole.
-                location.delete()
+                _delete_run(location)
         return pruned
 
     def _taken(self) -> HopscaleError:
@@ -150,3 +150,8 @@ class Ledger:
             require_readable(self.folder, commit["format_version"], STORE_FORMAT_VERSION)
             return commit
         return None
+
+
+def _delete_run(folder: Location) -> None:
+    (folder / RECORD).delete()  # First, so that no reader takes the rest for whole.
+    folder.delete()

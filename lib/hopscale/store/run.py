@@ -62,7 +62,8 @@ class StoredRun:
     @property
     def size(self) -> int:
         """How many vectors the main table was written with."""
-        return int(self.record["counts"].get("transformed", self.record["counts"][self.main_table]))
+        table = self.main_table
+        return int(self.record["counts"].get("transformed", self.record["counts"][table]))
 
     def opened(self, spark: SparkSession) -> Run:
         return Run(self.folder, self.record, self.hidden, self.version, self.store, spark=spark)
