@@ -1,5 +1,6 @@
 """The replicated plan: every task has the whole graph, and no walker is shuffled."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from hopscale.methods.attributed.rooted import Rooted
 from hopscale.methods.attributed.sampling import SurroundingsWork
 
 _LEAST_ROWS_PER_TASK = 512
+_BYTES_PER_ENTRY = 8  # shipped in the time that one entry of a row takes
 # About two minutes of work, which is all that a lost executor then costs.
 _MOST_ROWS_PER_TASK = 1 << 22
 
@@ -33,7 +35,9 @@ class Replicated:
         work: SurroundingsWork,
     ) -> Blocks:
         costs = [sum(self.costs[scale] for scale in share) for share in scales]
-        cores = min(self.parallelism, -(-rows // _LEAST_ROWS_PER_TASK))
+        # A further task is worth it only if it saves more than shipping the graph to it costs.
+        worthwhile = math.ceil(_BYTES_PER_ENTRY * rows * sum(costs) / self.partitions.total_bytes)
+        cores = min(self.parallelism, -(-rows // _LEAST_ROWS_PER_TASK), worthwhile)
         spans = consecutive_spans(
             lanes_for(costs, cores, -(-rows // (cores * _MOST_ROWS_PER_TASK)))
         )

@@ -15,6 +15,8 @@ from hopscale.linalg.multiply import Piece
 
 _PAIRS = 1 << 13
 _BEST = 10
+# Members that are nearly as good count nearly as much, and a clear leader is not diluted.
+_STEEPNESS, _LEAST_EDGE = 6, 1e-3
 _SAMPLING = 1 << 33  # Tells this use of the seed from the others.
 
 
@@ -35,10 +37,11 @@ def edge_aucs(graph: Graph, panels: Blocks, count: int, tasks: int, seed: int) -
 
 
 def member_weights(aucs: Array, runs: int) -> Array:
-    """The best members share one weight, and each earlier run has as much. Squares add up to 1."""
+    """The best members together have as much weight as each earlier run. Squares add up to 1."""
     weights = np.zeros(len(aucs))
     best = np.argsort(-aucs, kind="stable")[:_BEST]
-    weights[best] = max(len(best), 1) ** -0.5
+    weights[best] = np.maximum(aucs[best] - 0.5, _LEAST_EDGE) ** _STEEPNESS
+    weights /= np.linalg.norm(weights) or 1
     weights = np.append(weights, np.ones(runs))
     return weights / np.linalg.norm(weights)
 
