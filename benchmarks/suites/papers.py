@@ -58,7 +58,7 @@ def transfer(bench: Bench) -> None:
             continue
         model = job.fit(source.edges, source.features)
         for target in (graphs.real(bench.data, f"twitch_{name}") for name in ("es", "pt")):
-            moved = model.transform(target.edges, target.features)
+            moved = model.transform(target.edges, target.features, reweigh=True)
             here, there = (own.folder / "labels.csv" for own in (source, target))
             found = model.evaluate_transfer(here, moved, there, splits=bench.splits)
             report(f"{label} to {target.name}", **first_scores(found))

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -65,18 +66,20 @@ def new_nodes(bench: Bench) -> None:
         transformed=accuracy(model.to_pandas(), later, labels, [(seen, hidden)]),
         full_fit=accuracy(full, full, labels, [(seen, hidden)]),
     )
+
+
+def other_graphs(bench: Bench) -> None:
     source = graphs.real(bench.data, "twitch_de")
     model = JOB.fit(source.edges, source.features)
-    for target in (graphs.real(bench.data, f"twitch_{name}") for name in ("es", "pt")):
-        moved = model.transform(target.edges, target.features)
+    for name, reweigh in product(("twitch_es", "twitch_pt"), (False, True)):
+        target = graphs.real(bench.data, name)
+        moved = model.transform(target.edges, target.features, reweigh=reweigh)
         files = [own.folder / "labels.csv" for own in (source, target)]
         found = model.evaluate_transfer(files[0], moved, files[1], splits=bench.splits)
-        own = JOB.fit(target.edges, target.features).evaluate(files[1], splits=bench.splits)
         report(
-            f"twitch_de to {target.name}, AUC",
+            f"twitch_de to {name}{', reweighed' * reweigh}, AUC",
             transferred=found.score("auc", setting="trained on the source"),
             trained_on_the_target=found.score("auc", setting="trained on the target"),
-            fitted_and_trained_on_the_target=own.score("auc"),
         )
 
 
@@ -176,4 +179,4 @@ def full_disk(bench: Bench) -> None:
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-SUITES = new_nodes, drift, refresh_speed, crashes, full_disk
+SUITES = new_nodes, other_graphs, drift, refresh_speed, crashes, full_disk

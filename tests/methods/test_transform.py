@@ -43,15 +43,17 @@ def test_listed_nodes_get_the_same_vectors_in_either_plan(model, example, resour
     np.testing.assert_allclose(vectors(found.nodes), vectors(model.nodes)[listed], atol=2e-5)
 
 
-def test_another_graph_is_projected_with_the_saved_weights(caplog):
+@pytest.mark.parametrize("reweigh", [False, True])
+def test_another_graph_is_projected_with_the_saved_vectors(caplog, reweigh):
     fitted, other = random_example(seed=0), random_example(nodes=20, features=11, seed=1)
     options = {"sampler": "exact", "scales": 1, "dimensions": 6, "normalize": False}
     model = AttributedEmbedding(**options).fit(fitted.edges, fitted.features)
-    found = model.transform(other.edges, other.features)
+    found = model.transform(other.edges, other.features, reweigh=reweigh)
     assert found.record["unknown"]["features"] == 2
     assert "2 unknown features" in caplog.text
     degrees, a = fitted.adjacency().sum(1), other.adjacency()
     ratios = other.feature_matrix()[:, :9] * degrees.sum() / (degrees @ fitted.feature_matrix())
+    ratios = other.ratios(0)[0][:, :9] if reweigh else ratios
     columns = np.split(vectors(model.features), 2, axis=1)  # V·σ^½
     expected = [
         np.log1p(r) @ v / (v**2).sum(0)

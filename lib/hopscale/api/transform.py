@@ -8,8 +8,12 @@ from hopscale.engine.workspace import TableWriter, Workspace
 from hopscale.errors import HopscaleError
 from hopscale.graph.inputs import GraphInputs, Input
 from hopscale.graph.scan import Scan
-from hopscale.methods.attributed.settings import EmbedSettings
-from hopscale.methods.attributed.transformation import SavedModel, transform
+from hopscale.methods.attributed.transformation import (
+    Reweighing,
+    SavedModel,
+    TransformSettings,
+    transform,
+)
 from hopscale.store.record import Record
 from hopscale.store.run import Run, StoredRun
 
@@ -22,7 +26,7 @@ _WHY_NOT = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Transform(Job):
+class Transform(Job, Reweighing):
     def require_possible(self, run: StoredRun, graph: GraphInputs) -> None:
         if (job := run.record["job"]) != "embed":
             reason = _WHY_NOT.get(job, "it is not an embedding; give a run of embed")
@@ -46,7 +50,7 @@ class Transform(Job):
         overwrite: bool,
     ) -> Run:
         self.require_possible(run, graph)
-        settings = EmbedSettings(**run.record["settings"])
+        settings = TransformSettings(**run.record["settings"], reweigh=self.reweigh)
         if nodes is not None and settings.sampler == "sliding":
             # Long walks can't be kept near some nodes. Rooted ones have the same limit.
             settings = replace(settings, sampler="rooted", walks=None).resolved(True)

@@ -21,6 +21,7 @@ from hopscale.engine.locations import Location
 from hopscale.errors import HopscaleError
 from hopscale.evaluation.results import text_table
 from hopscale.graph.inputs import GraphInputs
+from hopscale.methods.attributed.transformation import Reweighing
 from hopscale.options import Options, option
 from hopscale.search.neighbours import SearchSettings
 from hopscale.store.export import ExportOptions
@@ -49,7 +50,7 @@ def _transform(call: Call) -> None:
     nodes = listed(call.made(NodeList).nodes)
     call.made(Transform).require_possible(run, GraphInputs(files.edges, files.features))
     model = call.model(run, [files.edges, files.features, nodes], call.required("out"))
-    options = {**output.only(Output), **call.options(*JOB_GROUPS.values())}
+    options = {**output.only(Output), **call.options(Transform)}
     model.transform(files.edges, files.features, nodes=nodes, **options)
     print(f"wrote {output.out}")
 
@@ -96,7 +97,14 @@ _RUN = {"run": RunChoice}
 COMMANDS = {
     "transform": Command(
         "embed new nodes, or another graph, in a run's space",
-        {**_RUN, "input": GraphFiles, "nodes": NodeList, "output": Output, **JOB_GROUPS},
+        {
+            **_RUN,
+            "input": GraphFiles,
+            "nodes": NodeList,
+            "output": Output,
+            "method": Reweighing,
+            **JOB_GROUPS,
+        },
         _transform,
         ("run",),
     ),

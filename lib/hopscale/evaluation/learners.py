@@ -5,6 +5,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,13 @@ def fit_and_score(
     return _scores(test_y, _predicted(x * (unit * length), y, test_x * (unit * length), test_y))
 
 
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def _classes(y: Array, test_y: Array) -> int:
     return y.shape[1] if y.ndim == 2 else int(max(y.max(), test_y.max())) + 1
 
@@ -75,7 +83,8 @@ def _predicted(x: Any, y: Array, test_x: Any, test_y: Array) -> Array:
     """Numbers, or a chance for each class."""
     from sklearn.linear_model import ElasticNet, LogisticRegression
 
-    with warnings.catch_warnings(action="ignore"):  # Stopping early is part of the protocol.
+    # Stopping early is part of the protocol. The products are small, so threads would only wait.
+    with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
         if y.dtype.kind == "f":
             return ElasticNet(alpha=0.01, l1_ratio=0.5, max_iter=300).fit(x, y).predict(test_x)
         model, chances = (

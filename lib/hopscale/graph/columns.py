@@ -16,7 +16,7 @@ from hopscale.engine.mail import DRIVER, EVERYONE, Block, Inbox
 from hopscale.engine.workspace import Workspace
 from hopscale.graph.ids import Ids
 from hopscale.graph.indexed import Graph, NodeBlock, RawFeatures
-from hopscale.graph.saved_columns import SavedColumns, looked_up
+from hopscale.graph.saved_columns import Lookup, SavedColumns
 from hopscale.kernels.adjacency import transition_matrix
 from hopscale.kernels.features import ColumnList, FeatureRows
 from hopscale.kernels.grouping import distinct, members, members_by_range, offsets, position_in
@@ -69,14 +69,14 @@ def index_columns(
     identity: bool,
     saved: SavedColumns | None = None,
 ) -> Columns:
-    """With `saved`, the weights are a model's, and "saved_basis" has its V by column bucket."""
+    """With `saved`, the columns are a model's, and "saved_basis" has its V by column bucket."""
     model = [saved.ingest(workspace, graph)] if saved else []
-    saved_rows = saved.weight_rows if saved else 0
+    lookup = saved.lookup if saved else None
     buckets, feature_buckets, bounds = graph.buckets, graph.feature_buckets, graph.bounds
     tasks, total = max(buckets, feature_buckets), graph.total("degree_sum")
     # On an undirected graph π is stationary, so one set of weights serves every scale.
     blocks = graph.blocks.only("nodes", "raw_features")
-    for _ in range(steps if graph.directed and not saved else 0):
+    for _ in range(steps if graph.directed and (not lookup or lookup.reweigh) else 0):
         blocks = blocks.exchange(buckets, _MASS, partial(_push_mass, bounds, total))
         blocks += graph.blocks.only("nodes", "raw_features")
     reads = [*_MASS, "raw_features"]
@@ -85,7 +85,7 @@ def index_columns(
         blocks = Blocks.union([blocks, graph.blocks.only("feature_ids"), *model]).exchange(
             tasks,
             ["history", "feature_ids", "usage", "saved_features"],
-            partial(_weigh, feature_buckets, min_count, saved_rows),
+            partial(_weigh, feature_buckets, min_count, lookup),
         )
     stored = graph.blocks.only("raw_features", *(("ids", "nodes") if identity else ()))
     blocks = Blocks.union([blocks, stored, *model]).exchange(
@@ -94,7 +94,7 @@ def index_columns(
             *("saved_basis", "column", "size", "history", "raw_features", "answer"),
             *("ids", "nodes", "saved_nodes"),
         ],
-        partial(_attach, bounds, feature_buckets, identity, saved_rows),
+        partial(_attach, bounds, feature_buckets, identity, lookup),
     )
     blocks = workspace.keep("columns", blocks)
     reports: list[ColumnReport] = blocks.notes()
@@ -148,7 +148,9 @@ def _report_usage(feature_buckets: int, total: float, inbox: Inbox) -> Iterator[
         yield Block("usage", bucket, (raw.keys[used], counts[used], sums[:, used]), inbox.task)
 
 
-def _weigh(feature_buckets: int, min_count: int, saved_rows: int, inbox: Inbox) -> Iterator[Block]:
+def _weigh(
+    feature_buckets: int, min_count: int, lookup: Lookup | None, inbox: Inbox
+) -> Iterator[Block]:
     """Add up a bucket of features' usage, and answer with their ranks and weights."""
     yield from inbox.blocks("history")
     bucket = inbox.task
@@ -165,8 +167,8 @@ def _weigh(feature_buckets: int, min_count: int, saved_rows: int, inbox: Inbox) 
             sums = np.zeros((len(more_sums), len(ids.keys)))
         sums[:, used] += more_sums
     kept, weights = counts >= min_count, reciprocal(sums)
-    if saved_rows:
-        kept, weights, basis = looked_up(inbox.values("saved_features"), ids.keys, saved_rows)
+    if lookup:
+        kept, weights, basis = lookup.find(inbox.values("saved_features"), ids.keys, weights)
         yield Block("saved_basis", bucket, basis[kept], rank=bucket)
     ranks = np.where(kept, np.cumsum(kept) - 1, -1)
     for asker, used in asked.items():
@@ -180,7 +182,7 @@ def _weigh(feature_buckets: int, min_count: int, saved_rows: int, inbox: Inbox) 
 
 
 def _attach(
-    bounds: Array, feature_buckets: int, identity: bool, saved_rows: int, inbox: Inbox
+    bounds: Array, feature_buckets: int, identity: bool, lookup: Lookup | None, inbox: Inbox
 ) -> Iterator[Block]:
     """Give a node bucket's feature rows their column numbers and weights."""
     yield from inbox.blocks("saved_basis")
@@ -192,7 +194,10 @@ def _attach(
         return
     starts, masses = offsets(list(inbox.values("size"))), inbox.one("history")
     matrix = inbox.one("raw_features").matrix
-    numbers, weights = [np.empty(0, np.int64)], [np.empty((saved_rows or len(masses), 0))]
+    numbers, weights = (
+        [np.empty(0, np.int64)],
+        [np.empty((lookup.weight_rows if lookup else len(masses), 0))],
+    )
     for block in inbox.blocks("answer"):  # In key order, like the local columns.
         ranks, more_weights = block.value
         numbers.append(np.where(ranks < 0, -1, ranks + starts[block.rank]))
@@ -211,8 +216,8 @@ def _attach(
     )
     if identity:
         ids, keys, own_weights = inbox.one("ids"), inbox.one("nodes").keys, reciprocal(masses)
-        if saved_rows:
-            known, own_weights, basis = looked_up(inbox.values("saved_nodes"), keys, saved_rows)
+        if lookup:
+            known, own_weights, basis = lookup.find(inbox.values("saved_nodes"), keys, own_weights)
             yield Block("saved_basis", report.bucket, basis, rank=report.bucket)
             report = replace(report, unknown_nodes=int((~known).sum()))
         own = np.arange(matrix.height, dtype=np.uint32) + np.uint32(starts[-1] + bounds[bucket])

@@ -24,31 +24,35 @@ Part = tuple[Array, Array, Array]  # keys, weights and rows of V
 
 
 @dataclass(frozen=True)
+class Lookup:
+    weight_rows: int
+    reweigh: bool  # whether the columns keep the weights that they have in the new graph
+
+    def find(
+        self, parts: Iterable[Part], keys: Array, own_weights: Array
+    ) -> tuple[Array, Array, Array]:
+        """Which of the ascending `keys` the model has; and their weights and V, else zeros."""
+        known, weights = np.zeros(len(keys), np.bool_), np.zeros((self.weight_rows, len(keys)))
+        basis = np.zeros((len(keys), 0), np.float32)
+        for saved_keys, saved_weights, saved_basis in parts:
+            if not basis.shape[1]:
+                basis = np.zeros((len(keys), saved_basis.shape[1]), np.float32)
+            here, there = shared(keys, saved_keys)
+            known[here], basis[here] = True, saved_basis[there]
+            weights[:, here] = own_weights[:, here] if self.reweigh else saved_weights[there].T
+        return known, weights, basis
+
+
+@dataclass(frozen=True)
 class SavedColumns:
     projection: DataFrame
-    weight_rows: int
+    lookup: Lookup
 
     def ingest(self, workspace: Workspace, graph: Graph) -> Blocks:
         """Blocks "saved_features" by feature bucket, and "saved_nodes" by node bucket."""
         scatter = partial(_scatter, graph.feature_buckets, graph.buckets)
         with workspace.reading_vectors():
             return workspace.put("model", Blocks.from_rows(self.projection, scatter))
-
-
-def looked_up(parts: Iterable[Part], keys: Array, weight_rows: int) -> tuple[Array, Array, Array]:
-    """Which of the ascending `keys` the model has; and their weights and V, else zeros."""
-    known, weights = np.zeros(len(keys), np.bool_), np.zeros((weight_rows, len(keys)))
-    basis = np.zeros((len(keys), 0), np.float32)
-    for saved_keys, saved_weights, saved_basis in parts:
-        if not basis.shape[1]:
-            basis = np.zeros((len(keys), saved_basis.shape[1]), np.float32)
-        here, there = shared(keys, saved_keys)
-        known[here], weights[:, here], basis[here] = (
-            True,
-            saved_weights[there].T,
-            saved_basis[there],
-        )
-    return known, weights, basis
 
 
 def _scatter(feature_buckets: int, node_buckets: int, batches: Batches) -> Iterator[Block]:

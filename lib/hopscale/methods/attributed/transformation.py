@@ -14,7 +14,7 @@ from hopscale.engine.progress import log
 from hopscale.engine.workspace import TableWriter, Workspace
 from hopscale.errors import HopscaleError
 from hopscale.graph.columns import Columns
-from hopscale.graph.saved_columns import SavedColumns
+from hopscale.graph.saved_columns import Lookup, SavedColumns
 from hopscale.graph.scan import Scan
 from hopscale.graph.selection import select_nodes
 from hopscale.kernels.grouping import offsets
@@ -26,11 +26,24 @@ from hopscale.methods.attributed.matrices import Recipe
 from hopscale.methods.attributed.preparation import Prepared, prepare, sampler_for
 from hopscale.methods.attributed.settings import EmbedSettings
 from hopscale.methods.attributed.vectors import node_table
+from hopscale.options import Options, option
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _LEAST_KNOWN = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reweighing(Options):
+    reweigh: bool = option(
+        False, "for a whole other graph: weigh features by how rare they are there, not in the fit"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformSettings(Reweighing, EmbedSettings):
+    """The model's own, and that."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +57,16 @@ class SavedModel:
 def transform(
     workspace: Workspace,
     scan: Scan,
-    settings: EmbedSettings,
+    settings: TransformSettings,
     model: SavedModel,
     listed: DataFrame | None,
     write: TableWriter,
 ) -> dict[str, Any]:
     """Write the vectors of all nodes, or of those `listed`."""
     fitted, matrices = model.record["matrices"], settings.matrices(bool(scan.features.rows))
-    saved = SavedColumns(model.projection, settings.steps + 1 if settings.directed else 1)
+    saved = SavedColumns(
+        model.projection, Lookup(settings.steps + 1 if settings.directed else 1, settings.reweigh)
+    )
     prepared = prepare(workspace, scan, settings, saved)
     graph, columns, budget = prepared.graph, prepared.columns, workspace.budget
     assert columns is not None
