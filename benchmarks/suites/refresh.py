@@ -14,12 +14,13 @@ from sklearn.model_selection import train_test_split
 import graphs
 from bench import HERE, Bench, report
 from hopscale import AttributedEmbedding, Store
+from hopscale.evaluation.learners import fit_and_score
 
 JOB = AttributedEmbedding()
 
 
 def accuracy(trained_on, tested_on, labels, splits) -> float:
-    """Unit vectors and a weak penalty, as the scorer would choose it."""
+    """Of logistic regression with a weak, fixed penalty."""
     return np.mean(
         [
             LogisticRegression(C=30, max_iter=300)
@@ -28,6 +29,13 @@ def accuracy(trained_on, tested_on, labels, splits) -> float:
             for train, test in splits
         ]
     )
+
+
+def tuned_accuracy(trained_on, tested_on, labels, splits) -> float:
+    """With the penalty chosen on the training part, as the scorer and `evaluate` do."""
+    y = pd.Series(pd.factorize(labels)[0], labels.index)
+    sides = [(trained_on.loc[a], y[a], tested_on.loc[b], y[b]) for a, b in splits]
+    return np.mean([fit_and_score(*map(np.asarray, own))["micro_f1"] for own in sides])
 
 
 def splits_of(nodes, count=10):
@@ -97,6 +105,8 @@ def drift(bench: Bench) -> None:
             first_classifier_then=accuracy(old, old, labels, splits),
             first_classifier_now=accuracy(old, new, labels, splits),
             retrained=accuracy(new, new, labels, splits),
+            first_tuned_classifier_now=tuned_accuracy(old, new, labels, splits),
+            tuned_and_retrained=tuned_accuracy(new, new, labels, splits),
         )
 
 

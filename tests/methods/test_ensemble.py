@@ -6,12 +6,14 @@ from sklearn.metrics import adjusted_rand_score
 
 import phusion_reference as dense
 from hopscale import AttributedEmbedding, Ensemble, HopscaleError
+from hopscale.methods.ensemble import combination
 from reference import planted_example, vectors
 
 pytestmark = pytest.mark.usefixtures("spark")
 
 
-def test_every_member_is_the_svd_of_its_dense_formula(caplog):
+def test_every_member_is_the_svd_of_its_dense_formula(caplog, monkeypatch):
+    monkeypatch.setattr(combination, "_GRAM_BYTES", 600_000)  # Two batches.
     example = dense.example("mixed")
     job = Ensemble(members="all,logmin", dimensions=8, member_dimensions=30, keep_members=True)
     model = job.fit(example.edges)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from hopscale.engine.blocks import Blocks
-from hopscale.engine.mail import DRIVER, EVERYONE, Block, Inbox
+from hopscale.engine.mail import DRIVER, Block, Inbox
 from hopscale.engine.workspace import Workspace
 from hopscale.kernels.hashing import random_rows
 from hopscale.kernels.jit import Array
@@ -29,7 +29,7 @@ _CHAINED_BYTES = 32 << 20
 class Vectors:
     """What turns a piece of B into that piece of the right singular vectors: V = B·transform."""
 
-    transforms: list[Array]
+    transforms: dict[int, Array]  # by matrix
 
     def of(self, piece: Piece) -> Piece:
         transform = self.transforms[piece.matrix].astype(np.float32)
@@ -108,18 +108,15 @@ def truncated_svd(
     summaries: list[_Summary] = basis.notes()
     grams = added_by_key(summary.grams for summary in summaries)
     probes = added_by_key(summary.probes for summary in summaries)
-    transforms, values = [], []
+    transforms, to_left, values = {}, {}, []
     for matrix, shape in enumerate(layout.shapes):
         found, transform = whitening(grams[matrix])
-        transforms.append(canonical(found, transform, probes[matrix])[:, : shape.rank])
+        transforms[matrix] = canonical(found, transform, probes[matrix])[:, : shape.rank]
         values.append(found[: shape.rank])
-    empty_columns = sum(summary.empty_columns for summary in summaries)
-    to_left = [
-        to_q @ transform * own
-        for to_q, transform, own in zip(
-            summaries[0].orthonormal.transforms, transforms, values, strict=True
+        to_left[matrix] = (
+            summaries[0].orthonormal.transforms[matrix] @ transforms[matrix] * values[-1]
         )
-    ]
+    empty_columns = sum(summary.empty_columns for summary in summaries)
     return Svd(
         product,
         basis.only("basis"),
@@ -155,7 +152,7 @@ def _orthonormal(share: int, inbox: Inbox) -> Iterator[Piece]:
 
 def _whitening(inbox: Inbox, kind: str) -> Vectors:
     grams = added_by_key(inbox.values(kind))
-    return Vectors([whitening(grams[matrix])[1] for matrix in sorted(grams)])
+    return Vectors({matrix: whitening(gram)[1] for matrix, gram in grams.items()})
 
 
 def _basis_pieces(inbox: Inbox, vectors: Vectors) -> Iterator[Piece]:
@@ -167,7 +164,8 @@ def _next_basis(product: Product, inbox: Inbox) -> Iterator[Block]:
     for piece in _basis_pieces(inbox, _whitening(inbox, "row_gram")):
         grams = added_by_key([grams, {piece.matrix: cross_product(piece.values, piece.values)}])
         yield Block("basis", product.layout.share_of(piece.matrix, piece.start), piece)
-    yield Block("column_gram", EVERYONE, grams, rank=inbox.task)
+    for share, matrices in enumerate(product.layout.shares):
+        yield Block("column_gram", share, {m: grams[m] for m in matrices if m in grams}, inbox.task)
 
 
 def _last_basis(product: Product, seed: int, inbox: Inbox) -> Iterator[Block]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hopscale.engine.blocks import Blocks
+from hopscale.engine.mail import Block
 from hopscale.engine.progress import log
 from hopscale.engine.workspace import TableWriter, Workspace
 from hopscale.graph.indexed import Graph
@@ -16,7 +18,9 @@ from hopscale.graph.scan import Scan
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ritz import reciprocal
 from hopscale.linalg.cp import Cp
+from hopscale.linalg.multiply import Piece
 from hopscale.linalg.panels import Panels, as_panel, row_cuts
+from hopscale.linalg.tiles import Shape
 from hopscale.methods.ensemble.earlier import EarlierRun, earlier_panels
 from hopscale.methods.ensemble.ranking import edge_aucs, member_weights
 from hopscale.methods.ensemble.settings import EnsembleSettings
@@ -29,6 +33,7 @@ from hopscale.methods.phusion.preparation import load_graph, proximities_of
 from hopscale.methods.phusion.stored import StoredProximities, store_proximities
 
 Findings = dict[str, Any]
+_GRAM_BYTES = 64 << 20
 
 
 def embed_ensemble(
@@ -51,8 +56,7 @@ def embed_ensemble(
             found = job.decomposed(members, *stage1(workspace, stored, members, settings))
         return {**findings, **found}
     with workspace.progress.stage("factorize"):
-        factorized = factorize_members(workspace, stored, members, settings.member_rank, settings)
-        embeddings = workspace.keep("members", factorized.embeddings(as_panel))
+        embeddings = _embeddings(workspace, stored, members, settings)
     if settings.keep_members:
         with workspace.progress.stage("write members"):
             table = NodeTable.of(loaded.graph, [settings.member_rank], Rescaling(np.ones(1)))
@@ -88,6 +92,27 @@ def _members(
         "members_left_out": left_out,
     }
     return stored, [member for member in members if member.name not in left_out], findings
+
+
+def _embeddings(
+    workspace: Workspace,
+    stored: StoredProximities,
+    members: list[Member],
+    settings: EnsembleSettings,
+) -> Blocks:
+    """In batches, since every member's Gram matrices pass through the driver."""
+    rank, batches = settings.member_rank, []
+    at_once = max(1, _GRAM_BYTES // (8 * Shape(rank).width ** 2))
+    for first in range(0, len(members), at_once):
+        batch = factorize_members(
+            workspace, stored, members[first : first + at_once], rank, settings
+        )
+        batches.append(workspace.keep("members", batch.embeddings(partial(_as_panel, first))))
+    return Blocks.union(batches)
+
+
+def _as_panel(first: int, piece: Piece) -> Iterator[Block]:
+    return as_panel(replace(piece, matrix=first + piece.matrix))
 
 
 @dataclass(frozen=True)

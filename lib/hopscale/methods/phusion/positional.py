@@ -34,8 +34,8 @@ class Factorized:
 
     def embeddings(self, sink: RowSink) -> Blocks:
         """From the SVD's last pass, which saves reading the proximities once more."""
-        pairs = zip(self.svd.to_left.transforms, self.singular_values, strict=True)
-        scaled = Vectors([to_left * np.sqrt(values) for to_left, values in pairs])
+        to_left, pairs = self.svd.to_left.transforms, enumerate(self.singular_values)
+        scaled = Vectors({matrix: to_left[matrix] * np.sqrt(values) for matrix, values in pairs})
         rows = self.svd.last_rows.folded(self.tasks)
         return rows.exchange(self.tasks, ["tile"], partial(_embed, scaled, sink))
 
