@@ -68,10 +68,13 @@ class Svd:
 
 @dataclass(frozen=True)
 class _Summary:
-    grams: dict[int, Array]  # BᵀB
-    probes: dict[int, Array]  # ΩᵀB
-    empty_columns: int
-    orthonormal: Vectors  # Q = Y·this
+    """What one column task knows of one matrix."""
+
+    matrix: int
+    gram: Array  # BᵀB
+    probe: Array  # ΩᵀB
+    orthonormal: Array | None  # Q = Y·this; from the first task only
+    empty_columns: int  # in all matrices; with the first one only
 
 
 def truncated_svd(
@@ -106,16 +109,15 @@ def truncated_svd(
     basis = workspace.keep("svd", basis)
 
     summaries: list[_Summary] = basis.notes()
-    grams = added_by_key(summary.grams for summary in summaries)
-    probes = added_by_key(summary.probes for summary in summaries)
+    grams = added_by_key({own.matrix: own.gram} for own in summaries)
+    probes = added_by_key({own.matrix: own.probe} for own in summaries)
+    to_q = {own.matrix: own.orthonormal for own in summaries if own.orthonormal is not None}
     transforms, to_left, values = {}, {}, []
     for matrix, shape in enumerate(layout.shapes):
         found, transform = whitening(grams[matrix])
         transforms[matrix] = canonical(found, transform, probes[matrix])[:, : shape.rank]
         values.append(found[: shape.rank])
-        to_left[matrix] = (
-            summaries[0].orthonormal.transforms[matrix] @ transforms[matrix] * values[-1]
-        )
+        to_left[matrix] = to_q[matrix] @ transforms[matrix] * values[-1]
     empty_columns = sum(summary.empty_columns for summary in summaries)
     return Svd(
         product,
@@ -183,5 +185,8 @@ def _last_basis(product: Product, seed: int, inbox: Inbox) -> Iterator[Block]:
         filled += int(piece.values.any(axis=1).sum())
         yield Block("basis", addresses[block], piece, product.column_task(*block)[1])
     panels = sum(shape.panels for shape in product.layout.shapes)
-    summary = _Summary(grams, probes, panels * sum(map(len, keys.values())) - filled, vectors)
-    yield Block("summary", DRIVER, summary, rank=inbox.task)
+    empty = panels * sum(map(len, keys.values())) - filled
+    for matrix, gram in grams.items():  # One note each, as a note can't be cut into parts.
+        orthonormal = vectors.transforms[matrix] if inbox.task == 0 else None
+        summary = _Summary(matrix, gram, probes[matrix], orthonormal, empty * (matrix == 0))
+        yield Block("summary", DRIVER, summary, rank=inbox.task)

@@ -33,7 +33,7 @@ from hopscale.methods.phusion.preparation import load_graph, proximities_of
 from hopscale.methods.phusion.stored import StoredProximities, store_proximities
 
 Findings = dict[str, Any]
-_GRAM_BYTES = 64 << 20
+_GRAM_BYTES = 32 << 20
 
 
 def embed_ensemble(
