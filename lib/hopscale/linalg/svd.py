@@ -186,7 +186,7 @@ def _last_basis(product: Product, seed: int, inbox: Inbox) -> Iterator[Block]:
         yield Block("basis", addresses[block], piece, product.column_task(*block)[1])
     panels = sum(shape.panels for shape in product.layout.shapes)
     empty = panels * sum(map(len, keys.values())) - filled
-    for matrix, gram in grams.items():  # One note each, as a note can't be cut into parts.
-        orthonormal = vectors.transforms[matrix] if inbox.task == 0 else None
-        summary = _Summary(matrix, gram, probes[matrix], orthonormal, empty * (matrix == 0))
+    for matrix, to_q in vectors.transforms.items():  # One note each: a note can't be cut up.
+        gram, probe = (own.get(matrix, np.zeros(1)) for own in (grams, probes))
+        summary = _Summary(matrix, gram, probe, None if inbox.task else to_q, empty * (matrix == 0))
         yield Block("summary", DRIVER, summary, rank=inbox.task)
