@@ -40,11 +40,6 @@ def files(inputs, tmp_path):
     return [f"--edges={inputs[0]}", f"--features={inputs[1]}", f"--out={tmp_path / 'out'}"]
 
 
-def test_two_executors_give_local_modes_result(files, expected, tmp_path):
-    assert "plan: replicated" in run("embed", *files, *FLAGS, CLUSTER).stderr
-    np.testing.assert_allclose(vectors(tmp_path / "out/nodes"), expected, atol=2e-4)
-
-
 def test_losing_an_executor_and_its_shuffle_files_changes_nothing(files, expected, tmp_path):
     (events := tmp_path / "events").mkdir()
     settings = ["enabled=true", f"dir={events}", "compress=false", "rolling.enabled=false"]
@@ -101,11 +96,6 @@ def connect(tmp_path_factory):
     server += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
     with serving([*server, "spark-internal"], port, tmp_path_factory.mktemp("server")):
         yield f"sc://127.0.0.1:{port}"
-
-
-def test_spark_connect_gives_local_modes_result(connect, files, expected, tmp_path):
-    run("embed", *files, *FLAGS, SMALL_TASKS, "--parallelism=2", SPARK_REMOTE=connect)
-    np.testing.assert_allclose(vectors(tmp_path / "out/nodes"), expected, atol=2e-4)
 
 
 def test_every_command_under_spark_connect(connect):

@@ -34,6 +34,7 @@ def submit(tmp_path_factory):
         "pyspark.driver.python": sys.executable,
         "executorEnv.XDG_CACHE_HOME": folder,
         "ui.enabled": "false",
+        "log.level": "WARN",
         "scheduler.minRegisteredResourcesRatio": 1,
         "cores.max": 2,
     }
@@ -43,7 +44,7 @@ def submit(tmp_path_factory):
         command += [f"--conf=spark.{name}={value}" for name, value in settings.items()]
         command += [JOBS / f"{job}.py", *arguments, "--dimensions=4", "--svd-passes=1"]
         done = subprocess.run(command, env=ENVIRONMENT, cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+        assert done.returncode == 0, [own for own in done.stdout.splitlines() if "hopscale:" in own]
 
     def daemon(name, port, *arguments):
         address = "--host", "127.0.0.1", "--port", port, "--webui-port", free_port()

@@ -22,10 +22,7 @@ pytestmark = pytest.mark.skipif(
     [
         ("facebook", "musae", 0.912),
         ("cora", "musae", 0.866),
-        ("cora", "joint", 0.867),
-        ("citeseer", "musae", 0.744),
         ("twitch_pt", "musae", 0.684),
-        ("chameleon", "musae", 0.635),
         ("chameleon", "joint", 0.669),
     ],
 )

@@ -59,7 +59,8 @@ _LOCAL_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "2",
 }
 _JAVA_OPTIONS = [
-    "-Dlog4j2.configurationFile=" + Path(__file__).with_name("log4j2.properties").as_uri(),
+    "-Dlog4j2.configurationFile="
+    + Path(__file__).absolute().with_name("log4j2.properties").as_uri(),
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UseParallelGC",
     "-XX:+UseTransparentHugePages",

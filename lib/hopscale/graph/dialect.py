@@ -120,7 +120,8 @@ def _header_position(
         if layout.recognises(row, options) and titled and not _has_number(row[:1]):
             return at
     first, rest = rows[first_full], rows[first_full + 1 :]
-    if options.header or _heads_numbers(first, rest):
+    # An id that is taken for a list's header would be missed, by an erasure too.
+    if options.header or (len(first) > 1 and _heads_numbers(first, rest)):
         return first_full
     if (
         not layout.right

@@ -75,10 +75,11 @@ class Layout:
 
     def by_position(self, options: InputOptions) -> InputOptions:
         """For columns numbered from 1. Only an option makes the third a weight."""
+        if not self.right:  # The other columns of a list may be ids too, so none is assumed.
+            return options
+        roles = (self.left, "1"), (self.right, "2")
         first: dict[str, Any] = {
-            role.option: getattr(options, role.option) or name
-            for role, name in ((self.left, "1"), (self.right, "2"))
-            if role
+            own.option: getattr(options, own.option) or at for own, at in roles
         }
         return replace(options, **first)
 
