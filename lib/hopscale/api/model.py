@@ -10,13 +10,14 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from hopscale.api.evaluation import Evaluator
+from hopscale.api.export import Exporter
 from hopscale.api.job import session_for
 from hopscale.api.recorded import recorded_input
 from hopscale.api.report import Reporter
 from hopscale.api.search import Explain, Similar
 from hopscale.api.transform import Transform
 from hopscale.api.versions import VersionChoice
-from hopscale.engine.locations import Location, PathLike
+from hopscale.engine.locations import PathLike
 from hopscale.errors import HopscaleError
 from hopscale.evaluation.report import summary
 from hopscale.evaluation.results import Evaluation
@@ -24,8 +25,6 @@ from hopscale.evaluation.samples import collected
 from hopscale.graph.ids import as_type
 from hopscale.graph.inputs import GraphInputs, Input
 from hopscale.options import format_size
-from hopscale.store.export import ExportOptions, export
-from hopscale.store.output import require_new_file
 from hopscale.store.run import Run
 
 if TYPE_CHECKING:
@@ -125,11 +124,7 @@ class EmbeddingModel(Run):
 
     def export(self, to: PathLike, *, overwrite: bool = False, **options: Any) -> None:
         """Write CSV, word2vec text or NumPy, sorted by id."""
-        chosen, file = ExportOptions(**options), Location.of(to)
-        for own in chosen.files(file):
-            require_new_file(own, overwrite)
-        table = self.features if chosen.vectors == "features" else self.vectors
-        export(table, self.dimensions, file, chosen)
+        Exporter(**options).write(self, to, overwrite)
 
     def to_ml(self, column: str = "features") -> DataFrame:
         """`id`, and the embedding as a Spark ML vector."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hopscale.api.export import Exporter
 from hopscale.api.search import ExplainSettings
 from hopscale.api.transform import Transform
 from hopscale.cli.command import (
@@ -17,7 +18,7 @@ from hopscale.cli.command import (
     RunChoice,
     listed,
 )
-from hopscale.engine.locations import Location
+from hopscale.engine.resources import Resources
 from hopscale.errors import HopscaleError
 from hopscale.evaluation.results import text_table
 from hopscale.graph.inputs import GraphInputs
@@ -25,7 +26,6 @@ from hopscale.methods.attributed.transformation import Reweighing
 from hopscale.options import Options, option
 from hopscale.search.neighbours import SearchSettings
 from hopscale.store.export import ExportOptions
-from hopscale.store.output import require_new_file
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -56,12 +56,10 @@ def _transform(call: Call) -> None:
 
 
 def _export(call: Call) -> None:
-    run, file = call.stored(), Location.of(call.required("to"))
-    overwrite = call.made(Destination).overwrite
-    for own in call.made(ExportOptions).files(file):
-        require_new_file(own, overwrite)
-    call.model(run).export(file.uri, overwrite=overwrite, **call.options(ExportOptions))
-    print("wrote", " and ".join(map(str, call.made(ExportOptions).files(file))))
+    run, to, overwrite = call.stored(), call.required("to"), call.made(Destination).overwrite
+    files = call.made(Exporter).require_new(to, overwrite)
+    call.model(run).export(to, overwrite=overwrite, **call.options(Exporter))
+    print("wrote", " and ".join(map(str, files)))
 
 
 def _similar(call: Call) -> None:
@@ -110,7 +108,7 @@ COMMANDS = {
     ),
     "export": Command(
         "write a run's vectors as CSV, word2vec text or NumPy",
-        {**_RUN, "output": Destination, "format": ExportOptions},
+        {**_RUN, "output": Destination, "format": ExportOptions, "resources": Resources},
         _export,
         ("run",),
     ),

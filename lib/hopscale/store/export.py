@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.parquet import ParquetFile
 
 from hopscale.engine.blocks import Batches
 from hopscale.engine.locations import Location
 from hopscale.engine.mail import matrix_of
 from hopscale.engine.progress import log
+from hopscale.engine.workspace import Workspace
+from hopscale.engine.writing import write_parquet
 from hopscale.errors import HopscaleError
 from hopscale.graph.cells import NUMBER
 from hopscale.options import Options, option
@@ -55,23 +58,35 @@ class ExportOptions(Options):
         return [file, *ids]
 
 
-def export(table: DataFrame, width: int, file: Location, options: ExportOptions) -> None:
+def export(
+    workspace: Workspace, table: DataFrame, width: int, file: Location, options: ExportOptions
+) -> None:
     form, count = options.format_of(file), table.count()
     parts = table.repartitionByRange(max(1, -(-count * width // _VALUES_PER_PART)), "id")
     chunks = parts.sortWithinPartitions("id").mapInArrow(
         partial(_formatted, form, options.raw_ids), "vectors binary, ids binary, escaped long"
     )
+    with workspace.reading_vectors():
+        write_parquet(chunks, folder := workspace.folder / "formatted", {"compression": "none"})
     escaped = 0
     with ExitStack() as stack:
         streams = [stack.enter_context(written_whole(own)) for own in options.files(file)]
         for stream, header in zip(streams, (_header(form, count, width), b"id\n"), strict=False):
             stream.write(header)
-        for *contents, more in chunks.toLocalIterator(prefetchPartitions=True):
+        for *contents, more in _rows_in_order(folder):
             escaped += more
             for stream, content in zip(streams, contents, strict=False):
                 stream.write(content)
     if escaped:
         log.warning("%s ids %s", f"{escaped:,}", _ESCAPES.get(form, _ESCAPES["csv"]))
+
+
+def _rows_in_order(folder: Location) -> Iterator[list[Any]]:
+    for name in folder.names():
+        if name.startswith("part-"):
+            with folder.system.open_input_file((folder / name).path) as file:
+                for batch in ParquetFile(file).iter_batches(1):
+                    yield [column[0].as_py() for column in batch.columns]
 
 
 def _header(form: str, count: int, width: int) -> bytes:
