@@ -85,22 +85,11 @@ def ours(edges, features, out):
     AttributedEmbedding().fit(edges, features, out=out)
 
 
-def ours_exactly(edges, features, out):
-    """The matrices that the joins make, with the SVD run until it is as good as ARPACK's."""
-    job = AttributedEmbedding(sampler="exact", fit_rows=10**9, svd_passes=16)
-    job.fit(edges, features, out=out)
-
-
-METHODS = {
-    "svd": joins_and_svd,
-    "word2vec": walks_and_word2vec,
-    "hopscale": ours,
-    "hopscale-exact": ours_exactly,
-}
+METHODS = {"svd": joins_and_svd, "word2vec": walks_and_word2vec, "hopscale": ours}
 
 
 def main(method, edges_path, features_path, out):
-    if method.startswith("hopscale"):
+    if method == "hopscale":
         spark = start_session(input_bytes=0)
     else:
         settings = {

@@ -71,7 +71,7 @@ def spark_peers(bench: Bench) -> None:
         graphs.generated(bench.scratch, "planted", 15, "--homophily=0.3"),
     ):
         tables = graphs.as_parquet(graph, bench.scratch)
-        for method in ("hopscale", "hopscale-exact", "svd", "word2vec"):
+        for method in ("hopscale", "svd", "word2vec"):
             command = [
                 sys.executable,
                 HERE / "peers/mllib_peer.py",
