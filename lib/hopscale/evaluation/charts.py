@@ -53,7 +53,7 @@ def bars(values: Mapping[str, float], unit: str = "") -> str:
             + f'<rect x="{label_width}" y="{y + 3}" width="{length:.1f}" height="15" '
             + f'fill="{COLOURS[0]}">'
             + f"<title>{escape(name)}</title></rect>"
-            + _text(label_width + length + 6, y + 15, f"{value:.3g}{unit}", "start")
+            + _text(label_width + length + 6, y + 15, _number(value) + unit, "start")
         )
     return _svg(22 * len(values), "".join(rows))
 
@@ -67,7 +67,7 @@ def lines(series: Mapping[str, Sequence[float]], first: str, last: str) -> str:
     for share in (0, 0.25, 0.5, 0.75, 1):
         y = bottom - share * (bottom - 12)
         parts.append(f'<line x1="{_LEFT}" x2="{_WIDTH - 8}" y1="{y}" y2="{y}" stroke="#e4e4e4"/>')
-        parts.append(_text(_LEFT - 8, y + 4, f"{share * top:.3g}", "end"))
+        parts.append(_text(_LEFT - 8, y + 4, _number(share * top), "end"))
     for name, values in series.items():
         points = [
             (_LEFT + at / steps * (_WIDTH - _LEFT - 8), bottom - value / top * (bottom - 12))
@@ -83,6 +83,10 @@ def lines(series: Mapping[str, Sequence[float]], first: str, last: str) -> str:
                 for x, y in points
             ]
     return _svg(_HEIGHT, "".join(parts)) + legend(colours)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
 
 
 def _text(x: float, y: float, text: str, anchor: str) -> str:
