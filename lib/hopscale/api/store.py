@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopscale.api.fitting import Embedder
 from hopscale.api.job import Job, session_for
@@ -20,9 +20,6 @@ from hopscale.store.history import History, Version
 from hopscale.store.ledger import Ledger
 from hopscale.store.publishing import publish
 from hopscale.store.run import StoredRun
-
-if TYPE_CHECKING:
-    pass
 
 # An unfinished job that began longer ago than this is taken for dead.
 _LONGEST_JOB = timedelta(days=2)

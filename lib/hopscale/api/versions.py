@@ -23,10 +23,8 @@ class VersionChoice(Options):
         if self.version and self.as_of:
             yield "version and as_of each name a version; give one of them"
 
-    def locate(self, given: PathLike | StoredRun) -> StoredRun:
+    def locate(self, given: PathLike) -> StoredRun:
         """This needs no Spark."""
-        if isinstance(given, StoredRun):
-            return given
         ledger = Ledger(Location.of(given))
         if not ledger.exists:
             run = StoredRun.at(ledger.folder)

@@ -57,7 +57,7 @@ def fit_candidates(
         table, ids = NodeTable.of(graph, ranks, Rescaling(np.ones(1))), graph.ids
         if settings.sampler != "sliding":  # Long walks can't be kept to some nodes.
             selection = selection or select_nodes(workspace, graph, listed, strict=False)
-            chosen = replace(prepared, partitions=prepared.partitions.starting_at(selection))
+            chosen = prepared.starting_at(selection)
             bounds, ids = selection.gathered(workspace.budget.working_memory // (8 * sum(ranks)))
             sampler, table = sampler_for(workspace, chosen), replace(table, bounds=bounds)
         tiles = projected_tiles(workspace, prepared, sampler, fit.recipe, int(table.bounds[-1]))

@@ -11,6 +11,7 @@ from hopscale.graph.indexing import index_graph
 from hopscale.graph.partitions import Partitions
 from hopscale.graph.saved_columns import SavedColumns
 from hopscale.graph.scan import Scan
+from hopscale.graph.selection import Selection
 from hopscale.graph.size import GraphSize
 from hopscale.methods.attributed.exact import Exact
 from hopscale.methods.attributed.partitioned import Partitioned, Stops, cut_homes, travel
@@ -27,6 +28,9 @@ from hopscale.methods.loaded import Loaded
 @dataclass(frozen=True)
 class Prepared(Loaded):
     sizing: Sizing
+
+    def starting_at(self, selection: Selection) -> "Prepared":
+        return replace(self, partitions=self.partitions.starting_at(selection))
 
 
 def prepare(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +57,7 @@ def counts_table(
     assert columns is not None
     sizes, ids = np.diff(graph.bounds).tolist(), graph.ids
     if selection:
-        prepared = replace(prepared, partitions=prepared.partitions.starting_at(selection))
+        prepared = prepared.starting_at(selection)
         sizes, ids = selection.counts, selection.blocks.only("ids")
     # One numbering for both kinds of id: features first and then nodes, as in [F, I].
     features = columns.sizes[: columns.feature_buckets]

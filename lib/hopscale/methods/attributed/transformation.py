@@ -76,7 +76,7 @@ def transform(
     if listed is not None:
         with workspace.progress.stage("index the listed nodes"):
             selection = select_nodes(workspace, graph, listed)
-        prepared = replace(prepared, partitions=prepared.partitions.starting_at(selection))
+        prepared = prepared.starting_at(selection)
         bounds, ids = selection.gathered(budget.working_memory // settings.row_bytes)
         table = replace(table, bounds=bounds)
     with workspace.progress.stage("project"):
