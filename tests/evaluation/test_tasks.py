@@ -82,6 +82,7 @@ def test_recall_of_later_edges_beside_adamic_adar(tmp_path):
 def test_candidates_that_share_walks_equal_separate_fits(workspace):
     example, job = random_example(), AttributedEmbedding()
     tried = [{"method": "joint", "scales": 2}, {"method": "ae", "shift": 5}, {"ego": True}]
+    tried[1]["degree_dimension"] = True
     settings = [EmbedSettings(dimensions=8, svd_passes=3, **own).resolved(True) for own in tried]
     scan, _ = job._scan(workspace, Inputs(GraphInputs(example.edges, example.features)))
     ids, found = ["3", "11", "29"], {}

@@ -16,7 +16,20 @@ def example():
 
 @pytest.fixture(scope="module")
 def model(spark, example):
-    return AttributedEmbedding(dimensions=12, fit_rows=100).fit(example.edges, example.features)
+    job = AttributedEmbedding(dimensions=13, degree_dimension=True, fit_rows=100)
+    return job.fit(example.edges, example.features)
+
+
+def test_the_degree_dimension_stands_beside_the_others(model, example):
+    plain = AttributedEmbedding(dimensions=12, fit_rows=100).fit(example.edges, example.features)
+    degrees = 0.5 + 0.1 * np.log((example.adjacency() > 0).sum(1))
+    assert model.widths == [3, 3, 3, 3, 1]
+    np.testing.assert_allclose(
+        vectors(model.nodes), np.c_[vectors(plain.nodes), degrees], atol=2e-5
+    )
+    np.testing.assert_allclose(
+        vectors(model.features), np.pad(vectors(plain.features), [(0, 0), (0, 1)]), atol=2e-5
+    )
 
 
 @pytest.mark.parametrize(

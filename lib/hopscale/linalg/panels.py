@@ -94,10 +94,6 @@ class SideBySide:
             self.workspace, self.tiles, self.product, keys, passes=passes, seed=seed
         )
 
-    def times_vectors(self, svd: Svd, sink: RowSink) -> Blocks:
-        """M·V."""
-        return self.product.rows(self.tiles, svd.by_share(), ["basis"], svd.vectors.load, sink)
-
     def times(self, factor: Callable[[int], Array], sink: RowSink) -> Blocks:
         """M·X, where `factor(i)` gives the rows of X for the i-th of `panels`."""
         load = partial(_load, self.product.layout, factor)

@@ -53,6 +53,11 @@ class Svd:
         layout = self.product.layout
         return self.basis.copied([[layout.share_of(*block)] for block in layout.column_blocks])
 
+    def times(self, tiles: Tiles, sink: RowSink, and_back: bool = False) -> Blocks:
+        """What `sink` makes of M·V; with `and_back`, the terms of Mᵀ·M·V too."""
+        multiply = self.product.round_trip if and_back else self.product.rows
+        return multiply(tiles, self.by_share(), ["basis"], self.vectors.load, sink)
+
     def collected(self) -> list[Array]:
         """V's pieces, on the driver: for matrices whose width doesn't grow with the graph."""
         notes = self.basis.folded(1).exchange(1, ["basis"], partial(_noted, self.vectors)).notes()

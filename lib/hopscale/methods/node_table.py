@@ -33,12 +33,14 @@ class Rescaling:
     column_scales: Array
     typical_length: float = 0.0
     rotation: Array | None = None
+    spared: int = 0  # so many last columns take no part in either scaling
 
     def __call__(self, vectors: Array) -> Array:
-        vectors *= self.column_scales.astype(np.float32)
+        scaled = vectors[:, : vectors.shape[1] - self.spared]
+        scaled *= self.column_scales.astype(np.float32)
         if self.typical_length:
-            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            vectors /= np.maximum(lengths, _SHORTEST_STRETCHED * self.typical_length)[:, None]
+            lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+            scaled /= np.maximum(lengths, _SHORTEST_STRETCHED * self.typical_length)[:, None]
         return vectors if self.rotation is None else vectors @ self.rotation.astype(np.float32)
 
 

@@ -17,6 +17,7 @@ from hopscale.graph.scan import Scan
 from hopscale.graph.selection import select_nodes
 from hopscale.kernels.grouping import offsets
 from hopscale.kernels.jit import Array
+from hopscale.methods.attributed.degrees import degree_vectors
 from hopscale.methods.attributed.embedding import factorize, projected_tiles
 from hopscale.methods.attributed.preparation import prepare, sampler_for
 from hopscale.methods.attributed.settings import EmbedSettings
@@ -53,26 +54,25 @@ def fit_candidates(
         fit = factorize(
             workspace, prepared, sampler := sampler_for(workspace, prepared), settings, matrices
         )
-        ranks = [matrix.rank for matrix in matrices]
+        ranks = [*(matrix.rank for matrix in matrices), 1]  # The last is the degree's.
         table, ids = NodeTable.of(graph, ranks, Rescaling(np.ones(1))), graph.ids
-        if settings.sampler != "sliding":  # Long walks can't be kept to some nodes.
+        narrowed = settings.sampler != "sliding"  # Long walks can't be kept to some nodes.
+        if narrowed:
             selection = selection or select_nodes(workspace, graph, listed, strict=False)
             chosen = prepared.starting_at(selection)
             bounds, ids = selection.gathered(workspace.budget.working_memory // (8 * sum(ranks)))
             sampler, table = sampler_for(workspace, chosen), replace(table, bounds=bounds)
         tiles = projected_tiles(workspace, prepared, sampler, fit.recipe, int(table.bounds[-1]))
-        svd = fit.svd
-        rows = svd.product.rows(
-            tiles, svd.by_share(), ["basis"], svd.vectors.load, table.to_buckets
-        )
+        rows = fit.svd.times(tiles, table.to_buckets)
+        if any(own.degree_dimension for own in group):
+            rows += degree_vectors(graph, selection if narrowed else None, table)
         starts, parts = offsets(ranks), {}
         for candidate, own in wanted.items():
             numbers = list(map(matrices.index, own))
+            finish = rescaling([fit.sigmas[at] for at in numbers], candidate)
+            numbers += [len(matrices)] * candidate.degree_dimension
             columns = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in numbers])
-            parts[candidate] = (
-                columns,
-                rescaling([fit.sigmas[at] for at in numbers], candidate.normalize),
-            )
+            parts[candidate] = columns, finish
         yield Fitted(table.table(rows, ids), sum(ranks), parts)
 
 
@@ -80,5 +80,12 @@ def _walks_of(settings: EmbedSettings) -> EmbedSettings:
     """With everything that doesn't change the walks or their columns made the same."""
     scales = settings.scales if settings.sampler == "sliding" else None
     return replace(
-        settings, method="musae", dimensions=1, scales=scales, shift=1, pmi="smooth", normalize=True
+        settings,
+        method="musae",
+        dimensions=1,
+        scales=scales,
+        shift=1,
+        pmi="smooth",
+        normalize=True,
+        degree_dimension=False,
     )

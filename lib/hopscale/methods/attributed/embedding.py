@@ -14,11 +14,13 @@ from hopscale.kernels.jit import Array
 from hopscale.linalg.multiply import Product
 from hopscale.linalg.svd import Svd, truncated_svd
 from hopscale.linalg.tiles import Layout, Shape, Tiles
+from hopscale.methods.attributed.degrees import degree_vectors
 from hopscale.methods.attributed.matrices import Recipe, Storage, panel_scales, tiles_of
 from hopscale.methods.attributed.preparation import Prepared, sampler_for
 from hopscale.methods.attributed.sampling import Sampler
 from hopscale.methods.attributed.settings import EmbedSettings, Matrix, describe_width
-from hopscale.methods.attributed.vectors import ColumnTables, node_table
+from hopscale.methods.attributed.vectors import ColumnTables, rescaling
+from hopscale.methods.node_table import NodeTable
 
 
 def layout_of(matrices: list[Matrix], bucket_sizes: list[int], task_memory: int) -> Layout:
@@ -77,29 +79,30 @@ def embed(
     graph, columns, nodes = prepared.graph, prepared.columns, prepared.graph.total("nodes")
     assert columns is not None
     matrices = settings.matrices(prepared.has_features)
-    log.info("dimensions: %s", describe_width(matrices))
+    widths = settings.widths(prepared.has_features)
+    log.info("dimensions: %s", describe_width(widths))
     sampler = sampler_for(workspace, prepared)
     fit = factorize(workspace, prepared, sampler, settings, matrices)
     svd, product, sigmas, tiles, fitted = fit.svd, fit.svd.product, fit.sigmas, fit.tiles, fit.rows
     _report_low_rank(matrices, sigmas)
 
-    table = node_table(graph, sigmas, settings.normalize)
+    table = NodeTable.of(graph, widths, rescaling(sigmas, settings))
     # A column that the sample missed has no V. One more sum, MᵀU, gives it a feature vector.
     complete = fitted < nodes and svd.empty_columns > 0
     with workspace.progress.stage("project"):
         if fitted < nodes:
             tiles = projected_tiles(workspace, prepared, sampler, fit.recipe, nodes)
-        multiply = product.round_trip if complete else product.rows
-        rows = multiply(tiles, svd.by_share(), ["basis"], svd.vectors.load, table.to_buckets)
+        rows = svd.times(tiles, table.to_buckets, and_back=complete)
         if complete:
             rows = workspace.keep("projected", rows)
-        write("nodes", table.table(rows, graph.ids))
+        vectors = rows + degree_vectors(graph, None, table) if settings.degree_dimension else rows
+        write("nodes", table.table(vectors, graph.ids))
 
     with workspace.progress.stage("write features"):
         column_tables = ColumnTables.of(prepared, svd, sigmas)
         labels = columns.blocks.only("column_labels").folded(product.column_tasks)
         named = svd.by_column_task(column_tables.named_buckets) + labels
-        write("features", column_tables.features(named + rows if complete else named))
+        write("features", column_tables.features(named + rows if complete else named, sum(widths)))
         every = svd.by_column_task(len(columns.sizes)) + labels
         write("projection", column_tables.projection(every))
     described = [
@@ -113,7 +116,7 @@ def embed(
         for matrix, scales, sigma, values in zip(
             matrices, product.scales, sigmas, svd.values, strict=True
         )
-    ]
+    ] + [{"dimensions": 1}] * settings.degree_dimension
     return {"fitted_rows": fitted, "svd_passes": settings.passes(fitted), "matrices": described}
 
 

@@ -115,7 +115,7 @@ class Plan:
             "graph": f"about {graph.nodes:,} nodes, {edges:,} edges, {graph.features:,} features",
             "plan": f"{plan} (graph {format_size(self.sizing.graph_bytes)}, "
             f"task memory {format_size(budget.task_memory)}, parallelism {budget.parallelism})",
-            "dimensions": describe_width(self._matrices),
+            "dimensions": describe_width(self.settings.widths(bool(self.sizing.graph.features))),
             "SVD": f"{self._fitted:,} rows, {self.sizing.columns:,} columns, "
             f"matrix {'rebuilt in each pass' if self._repeated else 'stored'}",
             "memory per worker": format_size(self.worker_memory),

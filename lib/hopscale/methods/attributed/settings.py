@@ -82,6 +82,9 @@ class EmbedSettings(CountSettings):
     )
     dimensions: int = option(128, "the total width of a vector", low=1, high=2_048)
     normalize: bool = option(True, "scale node vectors to unit length")
+    degree_dimension: bool = option(
+        False, "spend the last dimension on the node's degree, which helps to predict links"
+    )
     svd_passes: int | None = option(
         None,
         "passes of the SVD over the matrix (default: 4, or 2 above 65,536 fitted rows)",
@@ -101,16 +104,20 @@ class EmbedSettings(CountSettings):
         else:
             panels = [[(0,)]] if has_features else []
             panels.append([tuple(range(1, self.steps + 1))])
-        if self.dimensions < len(panels):
+        if self.dimensions < (least := len(panels) + self.degree_dimension):
             raise HopscaleError(
                 f"dimensions is the total width, and {self.dimensions} can't be shared among "
-                f"{len(panels)} matrices; ask for at least {len(panels)}"
+                f"{len(panels)} matrices; ask for at least {least}"
             )
-        rank, spare = divmod(self.dimensions, len(panels))
+        rank, spare = divmod(self.dimensions - self.degree_dimension, len(panels))
         return [
             Matrix(rank + (number < spare), tuple(own), self.shift, self.pmi == "clipped")
             for number, own in enumerate(panels)
         ]
+
+    def widths(self, has_features: bool) -> list[int]:
+        """The parts of a vector: each matrix's rank, and then the degree's one dimension."""
+        return [matrix.rank for matrix in self.matrices(has_features)] + [1] * self.degree_dimension
 
     @property
     def panels(self) -> int:
@@ -144,9 +151,8 @@ class Matrix:
         return [scale for panel in self.panels for scale in panel]
 
 
-def describe_width(matrices: list[Matrix]) -> str:
+def describe_width(ranks: list[int]) -> str:
     """Such as `128 = 4 × 32`."""
-    ranks = [matrix.rank for matrix in matrices]
     even = len(set(ranks)) == 1
     return f"{sum(ranks)} = " + (
         f"{len(ranks)} × {ranks[0]}" if even else " + ".join(map(str, ranks))

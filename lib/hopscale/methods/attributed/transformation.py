@@ -21,11 +21,13 @@ from hopscale.kernels.grouping import offsets
 from hopscale.kernels.jit import Array
 from hopscale.linalg.multiply import Piece, Product
 from hopscale.linalg.tiles import Layout
+from hopscale.methods.attributed.degrees import degree_vectors
 from hopscale.methods.attributed.embedding import layout_of, projected_tiles
 from hopscale.methods.attributed.matrices import Recipe
 from hopscale.methods.attributed.preparation import Prepared, prepare, sampler_for
 from hopscale.methods.attributed.settings import EmbedSettings
-from hopscale.methods.attributed.vectors import node_table
+from hopscale.methods.attributed.vectors import rescaling
+from hopscale.methods.node_table import NodeTable
 from hopscale.options import Options, option
 
 if TYPE_CHECKING:
@@ -63,7 +65,9 @@ def transform(
     write: TableWriter,
 ) -> dict[str, Any]:
     """Write the vectors of all nodes, or of those `listed`."""
-    fitted, matrices = model.record["matrices"], settings.matrices(bool(scan.features.rows))
+    has_features = bool(scan.features.rows)
+    matrices = settings.matrices(has_features)
+    fitted = model.record["matrices"][: len(matrices)]
     saved = SavedColumns(
         model.projection, Lookup(settings.steps + 1 if settings.directed else 1, settings.reweigh)
     )
@@ -72,7 +76,9 @@ def transform(
     assert columns is not None
     unknown = _unknown(prepared, columns, model.name)
     sigmas = [np.array(m["singular_values"]) / np.sqrt(model.record["fitted_rows"]) for m in fitted]
-    table, ids = node_table(graph, sigmas, settings.normalize, model.rotation), graph.ids
+    finish = rescaling(sigmas, settings, model.rotation)
+    table = NodeTable.of(graph, settings.widths(has_features), finish)
+    ids, selection = graph.ids, None
     if listed is not None:
         with workspace.progress.stage("index the listed nodes"):
             selection = select_nodes(workspace, graph, listed)
@@ -88,6 +94,8 @@ def transform(
         basis = columns.blocks.only("saved_basis").copied(layout.shares_by_bucket)
         load = partial(_basis_pieces, layout)
         vectors = product.rows(tiles, basis, ["saved_basis"], load, table.to_buckets)
+        if settings.degree_dimension:
+            vectors += degree_vectors(graph, selection, table)
         write("nodes", table.table(vectors, ids))
     findings = prepared.findings
     del findings["dropped_or_merged"]["rare_features"]  # They are the unknown ones.

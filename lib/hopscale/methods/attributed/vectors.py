@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -14,28 +15,25 @@ from hopscale.engine.blocks import Batches, Blocks
 from hopscale.engine.mail import Inbox, Reads, list_column
 from hopscale.graph.columns import ColumnLabels
 from hopscale.graph.ids import as_type
-from hopscale.graph.indexed import Graph
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ritz import reciprocal
 from hopscale.linalg.multiply import BUCKET_SHIFT, Piece, Product
 from hopscale.linalg.svd import Svd, Vectors
 from hopscale.methods.attributed.preparation import Prepared
-from hopscale.methods.node_table import NodeTable, Rescaling, table_batches, vector_schema
+from hopscale.methods.attributed.settings import EmbedSettings
+from hopscale.methods.node_table import Rescaling, table_batches, vector_schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def rescaling(sigmas: list[Array], normalize: bool, rotation: Array | None = None) -> Rescaling:
+def rescaling(
+    sigmas: list[Array], settings: EmbedSettings, rotation: Array | None = None
+) -> Rescaling:
     """What turns M·V into node vectors."""
     sigma = np.concatenate(sigmas)
-    return Rescaling(reciprocal(np.sqrt(sigma)), np.sqrt(sigma.sum()) if normalize else 0, rotation)
-
-
-def node_table(
-    graph: Graph, sigmas: list[Array], normalize: bool, rotation: Array | None = None
-) -> NodeTable:
-    return NodeTable.of(graph, list(map(len, sigmas)), rescaling(sigmas, normalize, rotation))
+    length = np.sqrt(sigma.sum()) if settings.normalize else 0
+    return Rescaling(reciprocal(np.sqrt(sigma)), length, rotation, settings.degree_dimension)
 
 
 @dataclass(frozen=True)
@@ -56,10 +54,10 @@ class ColumnTables:
             svd.product, svd.vectors, sigmas, graph.total("nodes"), graph.feature_buckets, named
         )
 
-    def features(self, blocks: Blocks) -> DataFrame:
-        return blocks.to_table(
-            self.product.column_tasks, _READS, self._feature_rows, vector_schema(self.feature_type)
-        )
+    def features(self, blocks: Blocks, width: int) -> DataFrame:
+        """Filled with zeros up to `width`."""
+        rows, schema = partial(self._feature_rows, width), vector_schema(self.feature_type)
+        return blocks.to_table(self.product.column_tasks, _READS, rows, schema)
 
     def projection(self, blocks: Blocks) -> DataFrame:
         schema = "id string, is_node boolean, weights array<double>, basis binary"
@@ -70,10 +68,11 @@ class ColumnTables:
         """The buckets that get feature vectors: the features', or the nodes' if F = I."""
         return self.feature_buckets or len(self.product.layout.bucket_sizes)
 
-    def _feature_rows(self, inbox: Inbox) -> Batches:
+    def _feature_rows(self, width: int, inbox: Inbox) -> Batches:
         roots = [np.sqrt(sigma).astype(np.float32) for sigma in self.sigmas]
         for _, labels, panels in self._buckets(inbox, self.named_buckets):
             vectors = np.hstack([sum(own) * root for own, root in zip(panels, roots, strict=True)])
+            vectors = np.pad(vectors, ((0, 0), (0, width - vectors.shape[1])))
             ids = as_type(labels.ids, self.feature_type)
             yield from table_batches({"id": ids, "embedding": list_column(vectors)})
 

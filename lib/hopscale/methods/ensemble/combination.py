@@ -158,7 +158,7 @@ class _Combination:
         svd = matrix.svd(settings.svd_passes, settings.seed)
         (values,) = svd.values
         table = NodeTable.of(graph, [rank], Rescaling(np.ones(1), graph.total("nodes") ** -0.5))
-        self.write("nodes", table.table(matrix.times_vectors(svd, table.to_buckets), graph.ids))
+        self.write("nodes", table.table(svd.times(matrix.tiles, table.to_buckets), graph.ids))
         described = [
             {"name": member.name, "edge_auc": found}
             for member, found in zip(members, aucs.tolist(), strict=True)
