@@ -1,5 +1,7 @@
 """The MUSAE paper's experiments for every method, with `evaluate`'s protocols."""
 
+from dataclasses import replace
+
 import graphs
 from bench import Bench, report
 from hopscale import AttributedEmbedding
@@ -29,9 +31,9 @@ LINK_FIGURES = {
 }
 
 
-def runs(bench: Bench, names, task: str):
+def runs(bench: Bench, names, task: str, methods=METHODS):
     for name in names:
-        for method, job in METHODS.items():
+        for method, job in methods.items():
             if bench.only in (label := f"{task} {name} {method}"):
                 yield label, graphs.real(bench.data, name), job
 
@@ -65,7 +67,11 @@ def transfer(bench: Bench) -> None:
 
 
 def links(bench: Bench) -> None:
-    for label, graph, job in runs(bench, LINK_FIGURES, "links"):
+    methods = METHODS | {
+        f"{name} with degree": replace(METHODS[name], degree_dimension=True)
+        for name in ("musae", "ae-ego")
+    }
+    for label, graph, job in runs(bench, LINK_FIGURES, "links", methods):
         half = graph.folder / "edges_half.csv"
         found = job.evaluate_links(
             graph.edges, graph.features, train_edges=half, splits=bench.splits

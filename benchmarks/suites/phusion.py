@@ -6,11 +6,13 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import graphs
 from bench import HERE, Bench, report
 from hopscale.engine.session import machine_cores
 from measure import measure
+from screening import screened_score
 
 RANKS = 128, 256, 512, 1024
 # Cong's micro-F1 on ppi, by rank.
@@ -32,20 +34,28 @@ def fitted_score(bench: Bench, graph: graphs.Graph, label: str, *arguments: str,
         report(label, score=score, cp_fit=record.get("cp_fit", ""), **facts)
 
 
-def member_scores(bench: Bench, graph: graphs.Graph, rank: int) -> pd.Series:
-    """Of the members that the last ensemble kept, cut to `rank`."""
+def member_scores(bench: Bench, graph: graphs.Graph, rank: int) -> dict[str, float]:
+    """Of the members that the last ensemble kept, cut to `rank`. The mean is the screening's."""
+    members, labels = bench.scratch / "out/members", pd.read_csv(graph.folder / "labels.csv")
+    y = pd.crosstab(labels.id.astype(str), labels.label) > 0
+
+    def vectors(name: str) -> pd.DataFrame:
+        rows = pd.read_parquet(members, filters=[("member", "==", name)])
+        return pd.DataFrame(np.stack(rows.embedding)[:, :rank], rows.id.astype(str))
+
+    def screen(name: str) -> float:
+        return screened_score(vectors(name).loc[y.index].to_numpy(), y.to_numpy(), bench.splits)
 
     def score(name: str) -> float:
-        rows = pd.read_parquet(bench.scratch / "out/members", filters=[("member", "==", name)])
-        file = bench.scratch / f"member-{name.replace('/', '-')}.parquet"
-        rows.assign(embedding=[own[:rank] for own in rows.embedding]).to_parquet(file)
-        found = bench.score(file, graph)
-        file.unlink()
-        return found
+        vectors(name).to_csv(file := bench.fresh(f"member-{name.replace('/', '-')}.csv"))
+        return bench.score(file, graph)
 
-    names = pd.read_parquet(bench.scratch / "out/members", columns=["member"]).member.unique()
-    with ThreadPoolExecutor(machine_cores()) as pool:
-        return pd.Series(pool.map(score, names), names).sort_values(ascending=False)
+    names = pd.read_parquet(members, columns=["member"]).member.unique()
+    with threadpool_limits(1), ThreadPoolExecutor(machine_cores()) as pool:
+        screened = pd.Series(pool.map(screen, names), names).sort_values(ascending=False)
+        report(f"{graph.name} members at {rank}, screened", **screened)
+        best, median = pool.map(score, screened.index[[0, len(names) // 2]])
+    return {"best": best, "mean": screened.mean(), "median": median}
 
 
 def phusion_paper(bench: Bench) -> None:
@@ -58,12 +68,7 @@ def phusion_paper(bench: Bench) -> None:
     flags = f"--member-dimensions={RANKS[-1]}", f"--edges={ppi.edges}", "--keep-members"
     if bench.timed("ppi members", "ensemble", *flags):
         for at, rank in enumerate(RANKS):
-            scores = member_scores(bench, ppi, rank)
-            for name, score in (
-                ("best", scores.max()),
-                ("mean", scores.mean()),
-                ("median", scores.median()),
-            ):
+            for name, score in member_scores(bench, ppi, rank).items():
                 paper = PAPER[f"{name} member"][at] / 100
                 report(f"ppi {name} member at {rank}", score=score, paper=paper)
 
@@ -72,7 +77,7 @@ def weighted(bench: Bench) -> None:
     for graph in (graphs.real(bench.data, name) for name in ("ppi", "blogcatalog")):
         fitted_score(bench, graph, "weighted", "ensemble", "--keep-members")
         if bench.only in f"{graph.name} weighted":
-            report(f"{graph.name} members", **member_scores(bench, graph, 128).head(5))
+            report(f"{graph.name} members", **member_scores(bench, graph, 128))
     for flags in ([], ["--landmarks=2578"]):
         fitted_score(bench, graph, " ".join(["ppmi/log", *flags]), "phusion", *flags)
 
