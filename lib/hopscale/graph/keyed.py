@@ -14,7 +14,7 @@ from hopscale.engine.blocks import Batches, Blocks, regrouped
 from hopscale.engine.mail import Block, matrix_of
 from hopscale.engine.resources import Budget
 from hopscale.engine.workspace import Workspace
-from hopscale.kernels.grouping import members
+from hopscale.kernels.grouping import members, offsets
 from hopscale.kernels.hashing import bucket_of, text_keys
 from hopscale.kernels.jit import Array
 
@@ -39,12 +39,13 @@ class Keyed:
     def joined(parts: Iterable[Keyed], width: int) -> Keyed:
         """Sorted by key."""
         parts = [Keyed.of(pa.array([""])[:0], np.empty((0, width), np.float32)), *parts]
-        whole = Keyed(
-            pa.concat_arrays([part.ids for part in parts]),
-            np.concatenate([part.keys for part in parts]),
-            np.concatenate([part.vectors for part in parts]),
-        )
-        return whole.take(whole.keys.argsort())
+        keys = np.concatenate([part.keys for part in parts])
+        order, places = keys.argsort(), np.empty(len(keys), np.int64)
+        places[order] = np.arange(len(keys))
+        vectors = np.empty((len(keys), width), np.float32)  # Filled in place, to save a copy.
+        for part, start in zip(parts, offsets([len(own.keys) for own in parts]), strict=False):
+            vectors[places[start : start + len(part.keys)]] = part.vectors
+        return Keyed(pa.concat_arrays([own.ids for own in parts]).take(order), keys[order], vectors)
 
     def take(self, rows: Array) -> Keyed:
         return Keyed(self.ids.take(rows), self.keys[rows], self.vectors[rows])

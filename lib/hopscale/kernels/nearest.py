@@ -1,7 +1,10 @@
 """The highest products of some vectors with many, by dense blocks."""
 
+from typing import Any
+
 import numpy as np
 
+from hopscale.kernels.fixed_point import GROUP, PANEL, fixed, panel_products
 from hopscale.kernels.jit import Array, kernel, prefetch
 from hopscale.kernels.sparse import Csr
 
@@ -23,6 +26,36 @@ def nearest(queries: Array, candidates: Array, barred: Csr, count: int) -> tuple
     return rows, scores
 
 
+def shortlists(
+    queries: Array, visits: Array, cells: tuple[Array, Array, Array], barred: Csr, count: int
+) -> Array:
+    """Like `nearest`'s rows, by fixed-point products, and only where `visits[cell, query]`.
+
+    `cells` are the panels, their candidates (−1 fills up), and each cell's first panel.
+    """
+    words, rows = fixed(queries), np.full((len(queries), count), -1, np.int64)
+    scores = np.full(rows.shape, np.iinfo(np.int32).min, np.int32)
+    group, least, products = (
+        np.zeros((GROUP, *shape), np.int32) for shape in (words.shape[1:], (), (PANEL,))
+    )
+    panels, candidates, starts = cells
+    visited, visitors = np.nonzero(visits)
+    _scan(
+        words,
+        np.searchsorted(visited, np.arange(len(starts))),
+        np.ascontiguousarray(visitors),
+        panels,
+        candidates,
+        starts,
+        barred.indptr,
+        barred.indices,
+        (group, least, products),
+        rows,
+        scores,
+    )
+    return rows
+
+
 def rescored(
     queries: Array, candidates: Array, listed: Array, barred: Csr, count: int
 ) -> tuple[Array, Array]:
@@ -37,7 +70,7 @@ def _none_yet(queries: int, count: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _offer(candidate: int, score: np.float32, barred: Array, rows: Array, scores: Array) -> None:
+def _offer(candidate: int, score: Any, barred: Array, rows: Array, scores: Array) -> None:
     low, high = 0, barred.size
     while low < high:
         middle = (low + high) >> 1
@@ -66,6 +99,42 @@ def _keep_best(
                     _offer(
                         first + start + column, products[column], own, rows[query], scores[query]
                     )
+
+
+@kernel
+def _scan(
+    words: Array,
+    first_visits: Array,
+    visitors: Array,
+    panels: Array,
+    candidates: Array,
+    starts: Array,
+    bounds: Array,
+    barred: Array,
+    scratch: tuple[Array, Array, Array],
+    rows: Array,
+    scores: Array,
+) -> None:
+    group, least, products = scratch
+    for cell in range(starts.size - 1):
+        for first in range(first_visits[cell], first_visits[cell + 1], GROUP):
+            size = min(GROUP, first_visits[cell + 1] - first)
+            for member in range(GROUP):
+                query = visitors[first + min(member, size - 1)]
+                least[member] = scores[query, -1] if member < size else 2**31 - 1
+                for word in range(words.shape[1]):
+                    group[member, word] = words[query, word]
+            for panel in range(starts[cell], starts[cell + 1]):
+                if not panel_products(group, panels[panel], least, products):
+                    continue
+                for member in range(size):
+                    for place in range(PANEL):
+                        candidate, score = candidates[panel, place], products[member, place]
+                        if score > least[member] and candidate >= 0:
+                            query = visitors[first + member]
+                            own = barred[bounds[query] : bounds[query + 1]]
+                            _offer(candidate, score, own, rows[query], scores[query])
+                            least[member] = scores[query, -1]
 
 
 @kernel

@@ -1,73 +1,61 @@
-"""Approximate search in one shard: FAISS scans short codes, and rescores the best exactly."""
+"""Approximate search in one shard: a query scans the cells that are nearly its own.
+
+FAISS's own scans go query by query or lose too much to short codes: on a few large communities
+the best of them takes five times as long as these blocks of fixed-point products.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from hopscale.kernels.fixed_point import PANEL, as_panels
+from hopscale.kernels.grouping import members, offsets
 from hopscale.kernels.jit import Array
-from hopscale.kernels.nearest import nearest, rescored
+from hopscale.kernels.nearest import nearest, rescored, shortlists
 from hopscale.kernels.sparse import Csr
+from hopscale.search.cells import Cells, margin_for
 
 _TRAINING_ROWS_PER_CELL = 40
-_TUNING_QUERIES = 400
-_LONGEST_SHORTLIST = 64  # times the neighbours asked for
+_TUNING_QUERIES = 500
+_LEAST_WIDENING, _WIDEST = 0.05, 2.0
+_SPARE = 2  # for near ties, which fixed point may order wrongly
 
 
 class Index:
     def __init__(self, candidates: Array, count: int, recall: float) -> None:
         """The candidates are in random order, so the first ones are a sample."""
-        import faiss
-
-        size, width = candidates.shape
         self._candidates, self._count, self._recall = candidates, count, recall
-        self._cells, self._padding = max(1, int(math.sqrt(size))), width % 2
-        factory: Any = faiss.index_factory
-        self._codes = factory(
-            width + self._padding,
-            f"IVF{self._cells},PQ{(width + 1) // 2}x4fsr",
-            faiss.METRIC_INNER_PRODUCT,
-        )
-        self._codes.cp.niter = self._codes.pq.cp.niter = 8
-        self._codes.cp.min_points_per_centroid = self._codes.pq.cp.min_points_per_centroid = 1
-        self._codes.train(self._padded(candidates[: _TRAINING_ROWS_PER_CELL * self._cells]))
-        for start in range(0, size, 1 << 16):
-            self._codes.add(self._padded(candidates[start : start + (1 << 16)]))
-        self._shortlist = 0
+        cells = math.isqrt(len(candidates))
+        self._cells = Cells.fitted(candidates[: _TRAINING_ROWS_PER_CELL * cells], cells)
+        self._homes = self._cells.homes(candidates)
+        starts = offsets(-(-np.bincount(self._homes, minlength=cells) // PANEL))
+        rows = np.full((starts[-1], PANEL), -1, np.int64)
+        panels = np.empty((starts[-1], (candidates.shape[1] + 1) // 2, PANEL), np.int32)
+        for cell, chosen in members(self._homes, cells):
+            own = slice(starts[cell], starts[cell + 1])
+            rows[own].flat[: len(chosen)] = chosen
+            panels[own] = as_panels(candidates[rows[own].ravel()])
+        self._packed = panels, rows, starts
+        self._margin: float | None = None
 
     def search(self, queries: Array, barred: Csr) -> tuple[Array, Array]:
         """Like `nearest`. The first queries also settle how much is searched."""
-        if not self._shortlist:
+        if self._margin is None:
             first = slice(0, min(_TUNING_QUERIES, len(queries)))
-            self._tune(queries[first], barred.rows(first))
-        rows, scores = self._search(queries, barred)
-        # A query whose shortlist was mostly barred gets an exact search.
-        short = np.flatnonzero(rows[:, -1] < 0)
-        rows[short], scores[short] = nearest(
-            queries[short], self._candidates, barred.take(short), self._count
-        )
+            self._margin = self._tuned(queries[first], barred.rows(first))
+        return self._search(queries, barred, self._margin)
+
+    def _search(self, queries: Array, barred: Csr, margin: float) -> tuple[Array, Array]:
+        visits = self._cells.gaps(queries) <= margin
+        listed = shortlists(queries, visits, self._packed, barred, self._count + _SPARE)
+        rows, scores = rescored(queries, self._candidates, listed, barred, self._count)
+        # A query whose cells were small, or mostly barred, looks farther.
+        if margin < _WIDEST and len(short := np.flatnonzero(rows[:, -1] < 0)):
+            wider = 2 * margin + _LEAST_WIDENING
+            rows[short], scores[short] = self._search(queries[short], barred.take(short), wider)
         return rows, scores
 
-    def _search(self, queries: Array, barred: Csr) -> tuple[Array, Array]:
-        _, listed = self._codes.search(self._padded(queries), self._shortlist)
-        return rescored(queries, self._candidates, listed, barred, self._count)
-
-    def _tune(self, queries: Array, barred: Csr) -> None:
-        """Widen whichever gains more, the cells or the shortlist, until the recall is reached."""
-        least = nearest(queries, self._candidates, barred, self._count)[1][:, -1:] - 1e-6
-
-        def recall_with(cells: int, shortlist: int) -> tuple[float, int, int]:
-            self._codes.nprobe, self._shortlist = cells, shortlist
-            return float((self._search(queries, barred)[1] >= least).mean()), cells, shortlist
-
-        recall, cells, shortlist = recall_with(1, 2 * self._count + 8)
-        while recall < self._recall:
-            wider = [(cells + cells // 3 + 1, shortlist)] * (cells < self._cells)
-            longer = [(cells, shortlist * 3 // 2)] * (shortlist < _LONGEST_SHORTLIST * self._count)
-            if not wider + longer:
-                break
-            recall, cells, shortlist = max(recall_with(*step) for step in wider + longer)
-        self._codes.nprobe, self._shortlist = cells, shortlist
-
-    def _padded(self, vectors: Array) -> Array:
-        return np.pad(vectors, ((0, 0), (0, 1))) if self._padding else vectors
+    def _tuned(self, queries: Array, barred: Csr) -> float:
+        rows, _ = nearest(queries, self._candidates, barred, self._count)
+        gaps = np.take_along_axis(self._cells.gaps(queries).T, self._homes[rows], axis=1)
+        return margin_for(gaps[rows >= 0], self._recall)

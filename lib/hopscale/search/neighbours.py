@@ -81,7 +81,7 @@ def find_neighbours(
     cheap = sizes["nodes"] * sizes["candidates"] * width < _AFFORDABLE * budget.parallelism
     few = sizes["nodes"] <= _CHECKED_QUERIES
     exact = settings.search == "exact" or (settings.search == "auto" and (cheap or few))
-    shards = math.ceil(sizes["candidates"] * (4 * width + 64) / (budget.task_memory / 2))
+    shards = math.ceil(sizes["candidates"] * (6 * width + 64) / (budget.task_memory / 2))
     if few:
         shards = max(shards, budget.parallelism)
     lanes = budget.tasks_for(shards) // shards
@@ -164,9 +164,7 @@ class _Home:
             part = queries.take(np.arange(start, min(start + _QUERIES_AT_ONCE, len(askers.keys))))
             visits, lane = router.visits(part.vectors) if router else None, (lane + 1) % lanes
             for shard in range(shards):
-                own = (
-                    part if visits is None else part.take(np.flatnonzero((visits == shard).any(1)))
-                )
+                own = part if visits is None else part.take(np.flatnonzero(visits[shard]))
                 if len(own.rows):
                     yield Block("queries", shard * lanes + lane, (own, is_checked[own.rows]))
         for shard in range(shards if is_checked.any() else 0):

@@ -1,12 +1,13 @@
 """Cutting the candidates into shards of similar vectors, so that a query visits only a few."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hopscale.kernels.grouping import members
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ranks import best_columns
+from hopscale.search.cells import Cells, margin_for
 
 _CELLS_PER_SHARD = 16
 _TUNING_QUERIES, _TUNING_NEIGHBOURS = 500, 5
@@ -14,42 +15,36 @@ _TUNING_QUERIES, _TUNING_NEIGHBOURS = 500, 5
 
 @dataclass(frozen=True)
 class Router:
-    centres: Array
-    shards: Array  # of each centre
-    probes: int
+    cells: Cells
+    owners: Array  # each cell's shard
+    shards: int
+    margin: float = 0.0
 
     @staticmethod
     def fitted(sample: Array, shards: int, recall: float) -> "Router":
-        import faiss
-
-        cells = min(_CELLS_PER_SHARD * shards, len(sample))
-        means: Any = faiss.Kmeans(
-            sample.shape[1], cells, niter=10, spherical=True, min_points_per_centroid=1
-        )
-        means.train(sample)
-        homes = means.assign(sample)[1]
-        owners = np.zeros(cells, np.int64)
-        _bisect(
-            means.centroids,
-            np.bincount(homes, minlength=cells),
-            np.arange(cells),
-            range(shards),
-            owners,
-        )
-        # How far down its list of centres a query must go for its neighbours' shards. Neighbours
-        # within a sample are farther off than the real ones, so this errs on the safe side.
-        queries = sample[:_TUNING_QUERIES]
+        count = min(_CELLS_PER_SHARD * shards, len(sample))
+        cells, owners = Cells.fitted(sample, count), np.zeros(count, np.int64)
+        homes = cells.homes(sample)
+        sizes = np.bincount(homes, minlength=count)
+        _bisect(cells.centres, sizes, np.arange(count), range(shards), owners)
+        # Neighbours within a sample are farther off than the real ones, which leaves some slack.
+        router, queries = Router(cells, owners, shards), sample[:_TUNING_QUERIES]
         wanted = owners[homes[best_columns(queries @ sample.T, _TUNING_NEIGHBOURS + 1)]]
-        visited = owners[np.argsort(-queries @ means.centroids.T, axis=1)]
-        needed = [(visited == own[:, None]).argmax(1) + 1 for own in wanted.T]
-        return Router(means.centroids, owners, int(np.quantile(needed, recall, method="higher")))
+        gaps = np.take_along_axis(router._gaps(queries).T, wanted, axis=1)
+        return replace(router, margin=margin_for(gaps, recall))
 
     def homes(self, vectors: Array) -> Array:
-        return self.shards[(vectors @ self.centres.T).argmax(1)]
+        return self.owners[self.cells.homes(vectors)]
 
-    def visits(self, vectors: Array) -> Array:
-        """The shards that each vector searches, perhaps with repeats."""
-        return self.shards[best_columns(vectors @ self.centres.T, self.probes)]
+    def visits(self, queries: Array) -> Array:
+        """By shard and query: whether the query searches there."""
+        return self._gaps(queries) <= self.margin
+
+    def _gaps(self, queries: Array) -> Array:
+        by_cell, gaps = self.cells.gaps(queries), np.full((self.shards, len(queries)), np.inf)
+        for shard, own in members(self.owners, self.shards):
+            gaps[shard] = by_cell[own].min(0)
+        return gaps
 
 
 def _bisect(centres: Array, sizes: Array, cells: Array, shards: range, owners: Array) -> None:
