@@ -20,6 +20,12 @@ def test_landmarks_are_the_columns_of_the_highest_degrees():
     assert_same_up_to_signs(vectors(model.nodes), dense.positional(columns, 4), atol=1e-4)
 
 
+def test_landmarks_that_reach_few_nodes_are_refused():
+    path = [(node, node + 1) for node in range(99)]
+    with pytest.raises(HopscaleError, match="97 of 100 nodes are near none of the 1 landmarks"):
+        Phusion(dimensions=1, landmarks=1, window=1).fit(dense.of_edges([*path, (0, 2)]).edges)
+
+
 @pytest.mark.parametrize(("name", "own"), [("walk", "bin75"), ("pinv", "identity")])
 def test_the_partitioned_plan_gives_the_dense_formula(name, own):
     example = dense.of_edges([(i, j) for i in range(24) for j in range(i) if i // 12 == j // 12])
