@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 
 from bench import Bench
-from suites import attributed, forms, papers, phusion, refresh
+from suites import attributed, commands, forms, papers, phusion, refresh
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for module in (attributed, phusion, refresh, forms, papers)
+    for module in (attributed, phusion, refresh, forms, papers, commands)
     for suite in module.SUITES
 }
 
