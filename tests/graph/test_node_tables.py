@@ -73,6 +73,7 @@ def test_options_settle_what_a_column_is(read):
     [
         ("id;height;city\n1;1,85;A\n2;1,6;B\n", "could be a number or a list"),
         ("id,height,city\n1,1.8,A\n2,#DIV/0!,B\n3,1.6,A\n", "1 row with text in 'height'"),
+        ("id,age,city\n1,20,A\nSum,30,B\nTotal,50,\n", "1 row like a spreadsheet's totals: 'Total"),
         ("id,born,city\n1,01/02/2001,A\n", "has dates such as '01/02/2001'"),
         ("id,word,count\n1,a,2\n1,b,1\n2,a,1\n2,c,4\n", "has 4 rows for about 2 nodes"),
     ],

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hopscale.engine.blocks import Batches, Blocks
 from hopscale.engine.mail import DRIVER, Block
 from hopscale.engine.progress import log
 from hopscale.errors import EmptyInput, HopscaleError
-from hopscale.graph.cells import Entries, with_numbers
+from hopscale.graph.cells import NUMBER, Entries, with_numbers
 from hopscale.graph.encoding import ColumnCode
 from hopscale.graph.layouts import FEATURES, InputOptions
-from hopscale.graph.rows import Decoder, Faults, Source
+from hopscale.graph.rows import Decoder, Fault, Faults, Source
 from hopscale.graph.tabular import Tabular
 
 _SAMPLE_ROWS = 1 << 15
 _ENCODABLE = r"(array<|map<\w+,)?(?!binary)\w+(\([\d,]+\))?>?"
+_TOTALS = Fault("like a spreadsheet's totals", "delete it")
 
 
 def node_table_source(
@@ -29,6 +33,8 @@ def node_table_source(
     saved: Sequence[ColumnCode],
 ) -> Source:
     """`saved` is an earlier run's encoding, if this table must match it."""
+    if not any(table.types):
+        table = replace(table, read=partial(_read_without_totals, table))
     codes = list(saved) or _learn(table, node, options)
     used = [code for code in codes if code.kind != "unused"]
     if missing := [code.name for code in used if code.name not in table.names]:
@@ -65,6 +71,22 @@ def pair_rows(
             values = pa.array(np.ones(len(table))) if own.values is None else own.values
             table = with_numbers(table.append_column("number", values), "number", faults)
         yield table
+
+
+def _read_without_totals(table: Tabular, positions: Sequence[int]) -> tuple[Any, Decoder]:
+    """A totals row is named so, and has nothing but numbers. The first column is the id."""
+    frame, decode = table.read(positions)
+
+    def rows(batch: pa.RecordBatch, faults: Faults) -> Iterator[pa.Table]:
+        for own in decode(batch, faults):
+            totals = pc.match_substring_regex(own.column(0), "(?i)^((grand )?totals?|sum):?$")
+            if pc.any(totals).as_py():
+                for cells in own.columns[1:]:
+                    totals = pc.and_(totals, pc.match_substring_regex(cells, f"^({NUMBER})?$"))
+                own = faults.remove(_TOTALS, own, totals.fill_null(False))
+            yield own
+
+    return frame, rows
 
 
 def _pairs(
