@@ -166,7 +166,10 @@ class _Home:
             for shard in range(shards):
                 own = part if visits is None else part.take(np.flatnonzero(visits[shard]))
                 if len(own.rows):
-                    yield Block("queries", shard * lanes + lane, (own, is_checked[own.rows]))
+                    # The highest keys go first, to tune the index: the lowest are unlike the rest,
+                    # as both the SVD and the cells were fitted on them.
+                    value = own, is_checked[own.rows]
+                    yield Block("queries", shard * lanes + lane, value, -inbox.task)
         for shard in range(shards if is_checked.any() else 0):
             yield Block("checks", shard * lanes + lane, queries.take(np.flatnonzero(is_checked)), 1)
 
