@@ -80,7 +80,7 @@ def links(bench: Bench) -> None:
 
 
 def scaling(bench: Bench) -> None:
-    for power in (14, 17, 20):
+    for power in (14, 16, 18):
         for job in METHODS.values():
             flags = f"--method={job.method}", *["--ego"] * job.ego
             bench.embed(graphs.generated(bench.scratch, "ER", power), *flags)

@@ -57,10 +57,17 @@ class Panels:
     blocks: Blocks  # made by `as_panel`; every panel is cut at the same rows
     widths: list[int]
 
+    def narrowed(self, weights: Array, workspace: Workspace) -> "Panels":
+        """Only the panels of positive weight, stored apart so that no pass reads the others."""
+        if weights.all():
+            return self
+        chosen = self.blocks.copied([[panel] * bool(own) for panel, own in enumerate(weights)])
+        return Panels(workspace.put("chosen-panels", chosen), self.widths)
+
     def norms(self, parallelism: int) -> Array:
         tiles = StoredTiles(self.blocks.folded(1), [parallelism], _apart)
         squares = tile_squares(tiles)
-        return np.sqrt([squares[panel] for panel in range(len(self.widths))])
+        return np.sqrt([squares.get(panel, 0) for panel in range(len(self.widths))])
 
     def side_by_side(self, weights: Array, rank: int, workspace: Workspace) -> "SideBySide":
         """The panels of positive weight, times their weights, to be cut to `rank`."""

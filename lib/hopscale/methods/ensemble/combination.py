@@ -152,6 +152,7 @@ class _Combination:
             embeddings + earlier_panels(workspace, graph, cuts, runs, len(members))
         )
         panels = Panels(blocks, [settings.member_rank] * len(members) + [r.width for r in runs])
+        panels = panels.narrowed(weights, workspace)
         matrix = panels.side_by_side(
             weights * reciprocal(panels.norms(parallelism)), rank, workspace
         )
