@@ -42,6 +42,10 @@ def first_scores(evaluation) -> dict[str, float]:
     return {f"{r.setting}, {r.method}": next(iter(r.means.values())) for r in evaluation.results}
 
 
+def aucs(evaluation) -> dict[str, float]:
+    return {f"{r.setting}, {r.method}, AUC": r.means["auc"] for r in evaluation.results}
+
+
 def node_tasks(bench: Bench) -> None:
     for label, graph, job in runs(bench, NODE_FIGURES, "nodes"):
         model, values = job.fit(graph.edges, graph.features), graph.folder / "values.csv"
@@ -63,7 +67,7 @@ def transfer(bench: Bench) -> None:
             moved = model.transform(target.edges, target.features, reweigh=True)
             here, there = (own.folder / "labels.csv" for own in (source, target))
             found = model.evaluate_transfer(here, moved, there, splits=bench.splits)
-            report(f"{label} to {target.name}", **first_scores(found))
+            report(f"{label} to {target.name}", **first_scores(found), **aucs(found))
 
 
 def links(bench: Bench) -> None:
