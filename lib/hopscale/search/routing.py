@@ -55,6 +55,6 @@ def _bisect(centres: Array, sizes: Array, cells: Array, shards: range, owners: A
     spread = centres[cells] - centres[cells].mean(0)
     cells = cells[np.argsort(spread @ np.linalg.svd(spread, full_matrices=False)[2][0])]
     half, totals = len(shards) // 2, np.cumsum(sizes[cells])
-    cut = np.searchsorted(totals, totals[-1] * half / len(shards)) + 1
+    cut = np.abs(totals - totals[-1] * half / len(shards)).argmin() + 1
     _bisect(centres, sizes, cells[:cut], shards[:half], owners)
     _bisect(centres, sizes, cells[cut:], shards[half:], owners)
