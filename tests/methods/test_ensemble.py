@@ -64,6 +64,13 @@ def test_stage1_fits_as_well_as_tensorly_on_the_full_tensor():
     np.testing.assert_allclose(unit.T @ unit, np.eye(6), atol=0.05)
 
 
+def test_landmarks_that_miss_most_components_are_refused():
+    pairs = [(node, node + 1) for node in range(4, 20, 2)]
+    edges = dense.of_edges([(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), *pairs]).edges
+    with pytest.raises(HopscaleError, match="16 of 20 nodes are near none of the 2 landmarks"):
+        Ensemble(dimensions=1, member_dimensions=1, landmarks=2).fit(edges)
+
+
 def test_earlier_runs_join_as_members(tmp_path):
     example = planted_example()
     earlier = AttributedEmbedding(dimensions=8).fit(

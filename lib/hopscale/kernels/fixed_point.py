@@ -1,4 +1,4 @@
-"""Products of unit vectors in 16-bit integers: four times float32's speed, and right to 10⁻⁴."""
+"""Products of unit vectors in 16-bit integers: two to four times float32's speed, right to 10⁻⁴."""
 
 from collections.abc import Callable
 from typing import Any, cast

@@ -83,6 +83,7 @@ def _members(
         for name, own in settings.chosen
     ]
     require_informative(members)
+    stored.check_reach(empty := stored.empty_rows(), "any member")
     left_out = {member.name: member.why_constant for member in members if member.why_constant}
     for name, reason in left_out.items():
         log.warning("%s is left out: %s", name, reason)
@@ -90,6 +91,7 @@ def _members(
         **loaded.findings,
         "proximities": {**stored.findings, **{p.name: p.parameters for p in proximities}},
         "members_left_out": left_out,
+        "empty_rows": empty,
     }
     return stored, [member for member in members if member.name not in left_out], findings
 

@@ -10,7 +10,6 @@ from hopscale.engine.blocks import Blocks
 from hopscale.engine.mail import DRIVER, Block, Inbox
 from hopscale.engine.progress import log
 from hopscale.engine.workspace import TableWriter, Workspace
-from hopscale.errors import HopscaleError
 from hopscale.graph.scan import Scan
 from hopscale.kernels.jit import Array
 from hopscale.linalg.multiply import Piece, Product, RowSink
@@ -84,7 +83,7 @@ def embed_positions(
     require_informative([member])
     with workspace.progress.stage("factorize"):
         factorized = factorize_members(workspace, stored, [member], rank, settings)
-    empty = _empty_rows(factorized, member, stored)
+    stored.check_reach(empty := sum(factorized.svd.last_rows.notes()), member.name)
     (values,) = factorized.singular_values
     if (found := int(np.count_nonzero(values))) < rank:
         log.warning("%s has rank %d, so %d dimensions are zero", member.name, found, rank - found)
@@ -98,21 +97,6 @@ def embed_positions(
         "filter_level": member.filter.level,
         "matrices": [{"dimensions": rank, "rank": found, "singular_values": values.tolist()}],
     }
-
-
-def _empty_rows(factorized: Factorized, member: Member, stored: StoredProximities) -> int:
-    """How many nodes have no entry. Refuses landmarks that leave most nodes so."""
-    empty: int = sum(factorized.svd.last_rows.notes())
-    nodes = int(stored.cuts[-1])
-    if stored.width < nodes < 2 * empty:
-        raise HopscaleError(
-            f"{empty:,} of {nodes:,} nodes are near none of the {stored.width:,} landmarks by "
-            f"{member.name}, and would get zeros; raise landmarks, choose the proximity pinv, "
-            "which reaches farthest, or use embed, which needs no landmarks"
-        )
-    if empty:
-        log.warning("%s nodes have no entry in %s, and get zeros", f"{empty:,}", member.name)
-    return empty
 
 
 def _kept(y: Piece) -> Iterator[Block]:

@@ -5,15 +5,16 @@ Rows are all nodes, and columns are the landmarks.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 
 import numpy as np
 
 from hopscale.engine.blocks import Blocks, lanes_for
-from hopscale.engine.mail import DRIVER, Block
+from hopscale.engine.mail import DRIVER, Block, Inbox
 from hopscale.engine.progress import log
 from hopscale.engine.workspace import Workspace
+from hopscale.errors import HopscaleError
 from hopscale.kernels.filters import Summary
 from hopscale.kernels.grouping import cuts
 from hopscale.kernels.jit import Array
@@ -34,6 +35,7 @@ _BUCKET_COLUMNS = 1 << 10
 @dataclass(frozen=True)
 class StoredProximities:
     blocks: Blocks  # "tile", addressed by proximity
+    reached: Blocks  # one bit for each row of a block of columns, ranked by its first node
     summaries: list[Summary]
     landmarks: Landmarks
     cuts: Array  # the rows at which tiles start, and the number of nodes
@@ -53,6 +55,27 @@ class StoredProximities:
             "columns": "all" if self.width == self.cuts[-1] else "landmarks",
             "width": self.width,
         }
+
+    def empty_rows(self) -> int:
+        """How many nodes no landmark reaches, by any of the proximities."""
+        if self.width == self.cuts[-1]:
+            return 0
+        (reached,) = self.reached.exchange(1, ["reached"], _count_reached).notes()
+        return int(self.cuts[-1]) - reached
+
+    def check_reach(self, empty_rows: int, name: str) -> None:
+        """Refuse landmarks that leave most nodes without an entry in `name`."""
+        nodes = int(self.cuts[-1])
+        if self.width < nodes < 2 * empty_rows:
+            raise HopscaleError(
+                f"{empty_rows:,} of {nodes:,} nodes are near none of the {self.width:,} landmarks "
+                f"by {name}, and would all get one vector; raise landmarks, or use embed, which "
+                "needs none. On long paths, the proximity pinv reaches farthest"
+            )
+        if empty_rows:
+            log.warning(
+                "%s nodes have no entry in %s, and so share one vector", f"{empty_rows:,}", name
+            )
 
     def apart(
         self, members: Sequence[Member], rank: int, parallelism: int
@@ -100,7 +123,9 @@ def store_proximities(
     sink = partial(_store, starts, nodes * width)
     blocks = apply_operators(workspace, loaded.partitions, operators, landmarks.numbers, sink)
     summaries = summaries_in(blocks.notes(), len(proximities))
-    return StoredProximities(blocks.only("tile"), summaries, landmarks, starts)
+    return StoredProximities(
+        blocks.only("tile"), blocks.only("reached"), summaries, landmarks, starts
+    )
 
 
 def _store(starts: Array, entries: int, solved: Solved) -> Iterator[Block]:
@@ -108,8 +133,14 @@ def _store(starts: Array, entries: int, solved: Solved) -> Iterator[Block]:
         block = solved.scales[0].astype(np.float32)
     summary = Summary.of_block(block, solved.first_node, solved.first_column, entries)
     yield Block("summary", DRIVER, (solved.operator, summary))
+    yield Block("reached", 0, np.packbits(block.any(1)), solved.first_node)
     for piece in row_pieces(starts, Piece(solved.operator, solved.first_node, block)):
         yield Block("tile", solved.operator, (solved.first_column, piece), piece.start)
+
+
+def _count_reached(inbox: Inbox) -> Iterator[Block]:
+    unions = (reduce(np.bitwise_or, bits) for _, bits in inbox.by_rank("reached"))
+    yield Block("count", DRIVER, sum(int(np.unpackbits(bits).sum()) for bits in unions))
 
 
 def _filtered(
