@@ -67,7 +67,7 @@ class Panels:
     def norms(self, parallelism: int) -> Array:
         tiles = StoredTiles(self.blocks.folded(1), [parallelism], _apart)
         squares = tile_squares(tiles)
-        return np.sqrt([squares.get(panel, 0) for panel in range(len(self.widths))])
+        return np.sqrt(np.array([squares.get(panel, 0) for panel in range(len(self.widths))]))
 
     def side_by_side(self, weights: Array, rank: int, workspace: Workspace) -> "SideBySide":
         """The panels of positive weight, times their weights, to be cut to `rank`."""
