@@ -9,9 +9,8 @@ import sys
 import threading
 
 from hopscale.cli.main import main
-from hopscale.engine import workspace
+from hopscale.engine import workspace, writing
 from hopscale.engine.locations import Location
-from hopscale.store import tables
 
 LAST, steps = int(sys.argv[1]), 0
 
@@ -42,7 +41,7 @@ os.setsid()
 counted(Location, "write_text", lambda write, file, text: write(file, text[: len(text) // 2]))
 for name in ("delete", "move_to"):
     counted(Location, name, lambda *_: None)
-for module in (workspace, tables):
-    counted(module, "write_parquet", while_spark_writes)
+for module in (workspace, writing):
+    counted(module, "stoppably", while_spark_writes)
 main(sys.argv[2:])
 print(steps)

@@ -15,7 +15,7 @@ from hopscale.engine.bags import Bag
 from hopscale.engine.channels import EVERYONE, Channel
 from hopscale.engine.packing import pack, unpack
 from hopscale.engine.stages import Stage
-from hopscale.engine.wire import PART_BYTES
+from hopscale.engine.wire import PART_BYTES, read_blocks
 
 A, B, UNREAD = map(Channel, ("a", "b", "unread"))
 
@@ -60,6 +60,13 @@ def test_large_blocks_with_one_address_survive_storage_and_a_shuffle(workspace, 
     stored = workspace.store("large", stage, stage)
     assert (sum(file.status().size for file in stored.files()) < PART_BYTES) == in_files
     np.testing.assert_array_equal(received(stored.blocks, 1)[0], np.repeat(large, 2, axis=0))
+
+
+def test_a_task_that_runs_twice_stores_its_blocks_once(spark, tmp_path):
+    writing = sending(spark, [A.block(0, "once")]).to_blocks(None, into=str(tmp_path)).frame
+    assert writing.collect() == writing.limit(9).collect() == []
+    files = list(map(str, tmp_path.iterdir()))
+    assert [block.value for block in read_blocks(files, A.name)] == ["once"]
 
 
 def test_a_tasks_refusal_reaches_the_user_as_it_is(workspace):

@@ -66,8 +66,10 @@ class Blocks:
         order, keys = turns(reads), _array(placement_keys(tasks))
         copies = f"explode(IF(to = {EVERYONE}, sequence(0, {tasks - 1}), array(to)))"
         turn = f"{_array(order.values())}[array_position(array({_quoted(order)}), channel) - 1]"
-        own = Blocks(self.frame.where(f"channel IN ({_quoted(order)})"))._addressed(copies)
-        rows = own.frame.selectExpr(f"{keys}[to] key", f"{turn} turn", "part", *HEADER, "data")
+        # Each call on a DataFrame has its price, and so has each column that it names.
+        own = self.frame.where(f"channel IN ({_quoted(order)})").selectExpr("*", f"{copies} task")
+        header = ("task AS to" if name == "to" else name for name in HEADER)
+        rows = own.selectExpr(f"{keys}[task] key", f"{turn} turn", "part", *header, "data")
         # Without these, a task whose blocks were all lost would never get to say so.
         starters = self.frame.sparkSession.range(0, tasks, 1, 1).selectExpr(
             f"{keys}[id]", "0", "0", "''", "CAST(id AS INT)", "id", "id", "id", "NULL"
@@ -76,7 +78,7 @@ class Blocks:
             rows.union(starters)
             .repartition(tasks, "key")
             .sortWithinPartitions("turn", "rank", "channel", "serial", "stage", "part")
-            .select(*HEADER, "data")
+            .drop("key", "turn", "part")
         )
 
     def _addressed(self, address: str, rank: str = "rank") -> Blocks:

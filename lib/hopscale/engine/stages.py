@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from hopscale.engine.blocks import Blocks
 from hopscale.engine.channels import DRIVER, Block, Channel, Inbox, Reads
 from hopscale.engine.packing import unpack
 from hopscale.engine.sharing import Shared
-from hopscale.engine.wire import NOTE, SCHEMA, to_batches, to_blocks
+from hopscale.engine.wire import SCHEMA, to_batches, to_blocks, write_rows
 from hopscale.engine.worker import settle
 from hopscale.errors import HopscaleError
 from hopscale.kernels.tables import Batches, regrouped
@@ -68,14 +69,23 @@ class Stage(Generic[T]):
     def collect(self) -> list[T]:
         """On the driver, by task."""
         sent = self.then(lambda inbox, values: (_RESULT.block(DRIVER, own) for own in values))
-        return Notes.of(sent.to_blocks(None, refusing=True)).on(_RESULT)
+        return Notes.of_rows(sent.to_blocks(None, refusing=True).frame.collect()).on(_RESULT)
 
-    def to_blocks(self: Stage[Block], folder: str | None, refusing: bool = False) -> Blocks:
-        """If `refusing`, a `HopscaleError` becomes a note: Spark would retry it, and bury it."""
+    def to_blocks(
+        self: Stage[Block], folder: str | None, refusing: bool = False, into: str | None = None
+    ) -> Blocks:
+        """If `refusing`, a `HopscaleError` becomes a note: Spark would retry it, and bury it.
+
+        Given a folder to write `into`, the tasks put their rows there and hand Spark none.
+        """
         serial = secrets.randbits(63)
 
         def rows(inbox: Inbox, blocks: Iterable[Block]) -> Batches:
-            return to_batches(_refusing(blocks) if refusing else blocks, serial, inbox.task, folder)
+            own = to_batches(_refusing(blocks) if refusing else blocks, serial, inbox.task, folder)
+            if into is None:
+                yield from own
+            else:
+                write_rows(own, into)
 
         return Blocks(self.then(rows).to_table(SCHEMA))
 
@@ -112,12 +122,14 @@ class Notes:
 
     @staticmethod
     def of(blocks: Blocks) -> Notes:
-        return Notes.of_rows(blocks.frame.where(f"to = {DRIVER}").select(*NOTE).collect())
+        return Notes.of_rows(blocks.frame.where(f"to = {DRIVER}").drop("data").collect())
 
     @staticmethod
     def of_rows(rows: Iterable[Any]) -> Notes:
-        ordered = sorted(rows, key=lambda row: row[1:3])
-        notes = Notes([Block(row[0], DRIVER, unpack(bytearray(row[3])), row[1]) for row in ordered])
+        ordered = sorted(rows, key=itemgetter("rank", "serial"))
+        notes = Notes(
+            [Block(r["channel"], DRIVER, unpack(bytearray(r["note"])), r["rank"]) for r in ordered]
+        )
         for message in notes.on(_REFUSAL):
             raise HopscaleError(message)
         return notes

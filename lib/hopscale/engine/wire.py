@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.parquet import ParquetFile
+from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from hopscale.engine.channels import DRIVER, Block, LostBlock
 from hopscale.engine.packing import pack, unpack
@@ -26,7 +26,6 @@ SCHEMA = (
     "channel string, to int, rank long, serial long, stage long, part int, data binary, note binary"
 )
 HEADER = "channel", "to", "rank", "serial", "stage"
-NOTE = "channel", "rank", "serial", "note"
 PART_BYTES = 1 << 20
 _LEAST_FILED_BYTES = 32 << 10
 
@@ -84,7 +83,7 @@ def to_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
 
 
 def read_blocks(files: Sequence[str], channel: str) -> Iterator[Block]:
-    """One channel's blocks by rank, straight from the Parquet files that Spark stored them in."""
+    """One channel's blocks by rank, straight from the Parquet files that they are stored in."""
 
     @lru_cache(maxsize=8)
     def data_of(file: str, group: int) -> pa.ChunkedArray:
@@ -103,10 +102,25 @@ def read_blocks(files: Sequence[str], channel: str) -> Iterator[Block]:
     )
 
 
-def read_notes(file: str) -> Iterator[tuple[Any, ...]]:
-    """The `NOTE` columns of the rows for the driver, likewise."""
-    rows = ParquetFile(file).read(["to", *NOTE], use_threads=False)
-    return (row[1:] for row in zip(*rows.to_pydict().values(), strict=True) if row[0] == DRIVER)
+def read_notes(file: str) -> list[dict[str, Any]]:
+    """The rows for the driver, likewise."""
+    rows = ParquetFile(file).read([*HEADER, "note"], use_threads=False)
+    return rows.filter(pa.array(rows["to"].to_numpy() == DRIVER)).to_pylist()
+
+
+def write_rows(batches: Iterator[pa.RecordBatch], folder: str) -> None:
+    """This task's file in a folder on its own disk. Another attempt at the task replaces it."""
+    from pyspark import TaskContext
+
+    if (first := next(batches, None)) is None:
+        return
+    task, unfinished = TaskContext.get(), f"{folder}/_{secrets.token_hex(8)}"
+    assert task
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": [*HEADER]}
+    with ParquetWriter(unfinished, first.schema, **plain) as file:
+        for batch in chain([first], batches):
+            file.write_batch(batch)
+    os.replace(unfinished, f"{folder}/part-{task.partitionId():05}.parquet")
 
 
 def _batch(rows: list[tuple[Any, ...]]) -> pa.RecordBatch:

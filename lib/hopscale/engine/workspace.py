@@ -27,12 +27,12 @@ from hopscale.engine.machines import (
 from hopscale.engine.packing import pack, unpack
 from hopscale.engine.progress import Progress, log
 from hopscale.engine.resources import Budget
-from hopscale.engine.session import local_cores, spark_context, spark_errors, spark_reason
+from hopscale.engine.session import spark_context, spark_errors, spark_reason
 from hopscale.engine.sharing import Appender, Shared
 from hopscale.engine.spark_files import SparkFiles
 from hopscale.engine.stages import Notes, Stage
 from hopscale.engine.wire import SCHEMA, read_notes
-from hopscale.engine.writing import committed_names, write_parquet
+from hopscale.engine.writing import committed_names, is_on_this_disk, stoppably, write_parquet
 from hopscale.errors import HopscaleError
 from hopscale.options import format_size
 
@@ -96,6 +96,10 @@ class Workspace:
     def machines(self) -> Machines:
         return Machines.of(self.spark, self.budget.parallelism, self.folder / _MANIFEST)
 
+    @cached_property
+    def _is_here(self) -> bool:
+        return is_on_this_disk(self.spark, self.folder)
+
     def adopt(self, budget: Budget) -> None:
         """With what the machines hold, unless the user has said."""
         held = budget.machine_memory or max(self.machines.memory, budget.task_memory)
@@ -103,8 +107,7 @@ class Workspace:
 
     def shuffle(self, stage: Stage[Block]) -> Blocks:
         """For a later stage to read. On a cluster they stay on the executors' own disks."""
-        is_local = local_cores(self.spark) is not None and self.folder.is_local
-        return stage.to_blocks((self.folder / "shuffle").path if is_local else None)
+        return stage.to_blocks((self.folder / "shuffle").path if self._is_here else None)
 
     def store(self, name: str, *waves: Stage[Block]) -> Stored:
         """Run the stages one after the other, and keep their blocks. This cuts the lineage."""
@@ -208,15 +211,20 @@ class Workspace:
 
     def _write(self, stages: Sequence[Stage[Block]], folder: Location) -> Notes:
         large = f"{folder.path}.data" if self.machines.open_work_folder else None
-        blocks = Blocks.union(own.to_blocks(large, refusing=True) for own in stages)
-        write_parquet(blocks.frame, folder, _PARQUET)
-        if local_cores(self.spark) is None or not folder.is_local:
+        # Spark's own writer takes longer to start than a small stage takes to run.
+        into = folder.path if self._is_here else None
+        blocks = Blocks.union(own.to_blocks(large, refusing=True, into=into) for own in stages)
+        if not self._is_here:
+            write_parquet(blocks.frame, folder, _PARQUET)
             return Notes.of(Blocks(self.spark.read.schema(SCHEMA).parquet(folder.pattern)))
+        folder.delete()
+        folder.create()
+        stoppably(self.spark, blocks.frame.collect)
         return Notes.of_rows(row for file in _parts(folder) for row in read_notes(file.path))
 
 
 def _parts(folder: Location) -> list[Location]:
-    """On a disk, Spark renames only a committed task's file into the folder."""
+    """On a disk, a file gets this name only once it is whole."""
     return [folder / name for name in folder.names() if name.startswith("part-")]
 
 
@@ -247,7 +255,7 @@ def open_workspace(
 
 def require_shared(spark: SparkSession, folder: Location, tasks: int) -> None:
     """Refuse a folder unless Spark and this process see each other's files in it."""
-    if local_cores(spark) is not None and folder.is_local:
+    if is_on_this_disk(spark, folder):
         return
     connect = spark_context(spark) is None
     place = SHARED_UNDER_CONNECT if connect else "a place that the driver and all executors share"

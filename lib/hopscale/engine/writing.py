@@ -1,4 +1,4 @@
-"""Writing Parquet so that Ctrl-C really stops it."""
+"""Writing so that Ctrl-C really stops it."""
 
 from __future__ import annotations
 
@@ -11,22 +11,28 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from hopscale.engine.locations import Location
-from hopscale.engine.session import spark_context
+from hopscale.engine.session import local_cores, spark_context
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
 def write_parquet(table: DataFrame, folder: Location, options: Mapping[str, str]) -> None:
-    """Replace `folder`. After an interrupt nothing more is written, so it can be deleted."""
-    spark, tag = table.sparkSession, f"hopscale-{uuid.uuid4().hex}"
+    """Replace `folder`."""
+    writer = table.write.options(**options).mode("overwrite")
+    stoppably(table.sparkSession, lambda: writer.parquet(folder.uri))
+
+
+def stoppably(spark: SparkSession, action: Callable[[], object]) -> None:
+    """After an interrupt the action writes nothing more, so its folder can be deleted."""
+    tag = f"hopscale-{uuid.uuid4().hex}"
     thread, add_tag, cancel = _controls(spark)
     outcome: Future[None] = Future()
 
     def write() -> None:
         try:
             add_tag(tag)
-            table.write.options(**options).mode("overwrite").parquet(folder.uri)
+            action()
             outcome.set_result(None)
         except BaseException as error:
             outcome.set_exception(error)
@@ -52,7 +58,14 @@ def _controls(spark: SparkSession) -> tuple[Callable[..., Any], ...]:
     return threading.Thread, spark.addTag, spark.interruptTag
 
 
+def is_on_this_disk(spark: SparkSession, folder: Location) -> bool:
+    """Whether the tasks run on this machine, and `folder` is a plain path on it."""
+    return folder.is_local and local_cores(spark) is not None
+
+
 def committed_names(table: DataFrame, folder: Location) -> list[str]:
     """The files that `table` was written to. Only Spark knows those of failed tasks apart."""
+    if is_on_this_disk(table.sparkSession, folder):  # There only a committed file is moved in.
+        return sorted(name for name in folder.names() if name.startswith("part-"))
     written = table.sparkSession.read.schema(table.schema).parquet(folder.pattern)
     return sorted(unquote(uri.rpartition("/")[2]) for uri in written.inputFiles())
