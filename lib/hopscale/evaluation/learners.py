@@ -4,12 +4,14 @@
 """
 
 import warnings
-from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from hopscale.engine.session import machine_cores
 from hopscale.kernels.jit import Array
 from hopscale.kernels.ranks import auc
 
@@ -18,7 +20,9 @@ _ROW_LENGTHS = 1.0, 4.0, 16.0
 _USUAL_LENGTH = 4.0
 _LEAST_FOR_CHOICE, _MOST_FOR_CHOICE = 50, 20_000
 TEST_SHARE = 0.2
+_MOST_AT_ONCE = 4  # Each fit has its own copy of its rows.
 
+T = TypeVar("T")
 Scores = dict[str, float]
 
 
@@ -37,6 +41,31 @@ def shot_splits(y: Array, shots: int, count: int, seed: int) -> Iterator[tuple[A
         drawn = [random.permutation(np.flatnonzero(own)) for own in member.T]
         train = np.unique(np.concatenate([own[: min(shots, len(own) // 2)] for own in drawn]))
         yield train, np.delete(np.arange(len(y)), train)
+
+
+def on_each(splits: Iterable[tuple[Any, Any]], trial: Callable[[Any, Any], T]) -> list[T]:
+    """A fit's products are too small to share among cores, so each core takes a split."""
+    import sklearn.linear_model  # noqa: F401 (The limit reaches only libraries that are loaded.)
+
+    # Stopping before convergence is part of the protocol.
+    with (
+        warnings.catch_warnings(action="ignore"),
+        threadpool_limits(1),
+        ThreadPoolExecutor(min(machine_cores(), _MOST_AT_ONCE)) as pool,
+    ):
+        return list(pool.map(lambda split: trial(*split), splits))
+
+
+def scores_on_each(
+    splits: Iterable[tuple[Array, Array]], x: Any, y: Array, choose_scale: bool = True
+) -> list[Scores]:
+    return on_each(
+        splits, lambda a, b: fit_and_score(rows(x, a), y[a], rows(x, b), y[b], choose_scale)
+    )
+
+
+def rows(x: Any, numbers: Array) -> Any:
+    return None if x is None else x[numbers]
 
 
 def fit_and_score(
@@ -66,13 +95,6 @@ def fit_and_predict(
     return _predicted(x * (unit * length), y, test_x * (unit * length), test_y)
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
 def _classes(y: Array, test_y: Array) -> int:
     return y.shape[1] if y.ndim == 2 else int(max(y.max(), test_y.max())) + 1
 
@@ -91,19 +113,14 @@ def _predicted(x: Any, y: Array, test_x: Any, test_y: Array) -> Array:
     """Numbers, or a chance for each class."""
     from sklearn.linear_model import ElasticNet, LogisticRegression
 
-    # Stopping early is part of the protocol. The products are small, so threads would only wait.
-    with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
-        if y.dtype.kind == "f":
-            return ElasticNet(alpha=0.01, l1_ratio=0.5, max_iter=300).fit(x, y).predict(test_x)
-        model, chances = (
-            LogisticRegression(max_iter=200),
-            _prior(y, len(test_y), _classes(y, test_y)),
-        )
-        if y.ndim == 2:
-            for label in np.flatnonzero(y.any(0) & ~y.all(0)):
-                chances[:, label] = model.fit(x, y[:, label]).predict_proba(test_x)[:, 1]
-        elif len(seen := np.unique(y)) > 1:
-            chances[:, seen] = model.fit(x, y).predict_proba(test_x)
+    if y.dtype.kind == "f":
+        return ElasticNet(alpha=0.01, l1_ratio=0.5, max_iter=300).fit(x, y).predict(test_x)
+    model, chances = LogisticRegression(max_iter=200), _prior(y, len(test_y), _classes(y, test_y))
+    if y.ndim == 2:
+        for label in np.flatnonzero(y.any(0) & ~y.all(0)):
+            chances[:, label] = model.fit(x, y[:, label]).predict_proba(test_x)[:, 1]
+    elif len(seen := np.unique(y)) > 1:
+        chances[:, seen] = model.fit(x, y).predict_proba(test_x)
     return chances
 
 

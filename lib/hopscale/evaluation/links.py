@@ -10,7 +10,7 @@ import numpy as np
 
 from hopscale.engine.workspace import Workspace
 from hopscale.errors import HopscaleError
-from hopscale.evaluation.learners import fit_and_score, random_splits
+from hopscale.evaluation.learners import random_splits, scores_on_each
 from hopscale.evaluation.results import Result
 from hopscale.evaluation.samples import frame_of, sampled
 from hopscale.io.id_tables import both_ways
@@ -106,17 +106,13 @@ def score_links(
         ends, y = pairs.labelled(kind, known)
         parts = list(random_splits(len(y), splits, seed))
         for name, operator in OPERATORS.items():
-            x = operator(*vectors[ends.T])
-            results.append(Result.of(kind, name, (edge_auc(x, y, *part) for part in parts)))
+            # With this many pairs the penalty hardly matters, so the scale is not searched.
+            found = scores_on_each(parts, operator(*vectors[ends.T]), y, choose_scale=False)
+            results.append(Result.of(kind, name, ({"auc": own["auc"]} for own in found)))
         for name, scores in _baselines(pairs, ends, features).items():
             trials = ({"auc": auc(scores[b][y[b] == 1], scores[b][y[b] == 0])} for _, b in parts)
             results.append(Result.of(kind, name, trials))
     return results
-
-
-def edge_auc(x: Array, y: Array, train: Array, test: Array) -> dict[str, float]:
-    """With this many pairs the penalty hardly matters, so the scale is not searched."""
-    return {"auc": fit_and_score(x[train], y[train], x[test], y[test], choose_scale=False)["auc"]}
 
 
 def _baselines(pairs: Pairs, ends: Array, features: Any) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,15 @@ from hopscale.engine.progress import log
 from hopscale.errors import HopscaleError
 from hopscale.evaluation.labels import Labels
 from hopscale.evaluation.learners import (
+    Scores,
     class_counts,
     fit_and_predict,
     fit_and_score,
+    on_each,
     random_splits,
+    rows,
     scores_of,
+    scores_on_each,
     shot_splits,
 )
 from hopscale.evaluation.results import Result
@@ -56,7 +61,7 @@ def on_splits(
 ) -> tuple[list[Result], list[dict[str, Any]]]:
     """And for classes, the embedding's scores in each, over all splits' test parts."""
     splits, x = list(random_splits(len(y), count, seed)), nodes.vectors
-    trials = [(y[b], fit_and_predict(x[a], y[a], x[b], y[b])) for a, b in splits]
+    trials = on_each(splits, lambda a, b: (y[b], fit_and_predict(x[a], y[a], x[b], y[b])))
     own = Result.of("80/20", "embedding", (scores_of(*trial) for trial in trials))
     results = [own, *_compared("80/20", nodes.baselines(y), y, splits)]
     if y.dtype.kind == "f":
@@ -92,17 +97,15 @@ def transfer(
     splits = list(
         zip(*(random_splits(len(own), count, seed) for own in (source_y, y)), strict=True)
     )
-    there = target.inputs(y)
+    here, there = source.inputs(source_y), target.inputs(y)
+
+    def trial(method: str, source_split: Any, target_split: Any) -> Scores:
+        a, b = source_split[0], target_split[1]
+        return fit_and_score(rows(here[method], a), source_y[a], rows(there[method], b), y[b])
+
     results = [
-        Result.of(
-            "trained on the source",
-            method,
-            (
-                fit_and_score(_rows(x, train), source_y[train], _rows(there[method], test), y[test])
-                for (train, _), (_, test) in splits
-            ),
-        )
-        for method, x in source.inputs(source_y).items()
+        Result.of("trained on the source", own, on_each(splits, partial(trial, own)))
+        for own in here
     ]
     return results + _compared("trained on the target", there, y, (own for _, own in splits))
 
@@ -111,15 +114,4 @@ def _compared(
     setting: str, inputs: dict[str, Any], y: Array, splits: Iterable[tuple[Array, Array]]
 ) -> list[Result]:
     splits = list(splits)
-    return [
-        Result.of(
-            setting,
-            method,
-            (fit_and_score(_rows(x, a), y[a], _rows(x, b), y[b]) for a, b in splits),
-        )
-        for method, x in inputs.items()
-    ]
-
-
-def _rows(x: Any, rows: Array) -> Any:
-    return None if x is None else x[rows]
+    return [Result.of(setting, own, scores_on_each(splits, x, y)) for own, x in inputs.items()]

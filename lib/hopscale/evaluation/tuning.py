@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hopscale.evaluation.learners import fit_and_score, random_splits
+from hopscale.evaluation.learners import Scores, random_splits, scores_on_each
 from hopscale.evaluation.results import Evaluation, Result
 from hopscale.kernels.jit import Array
 
@@ -50,18 +50,18 @@ def choose(
     ((seen, unseen),) = random_splits(len(y), 1, seed)
     parts = [(seen[a], seen[b]) for a, b in random_splits(len(seen), splits, seed + 1)]
 
-    def trial(x: Array, train: Array, test: Array) -> dict[str, float]:
-        scores = fit_and_score(x[train], y[train], x[test], y[test], choose_scale)
-        return {metric: scores[metric]} if metric else scores
+    def trials(x: Array, splits: list[tuple[Array, Array]]) -> list[Scores]:
+        found = scores_on_each(splits, x, y, choose_scale)
+        return [{metric: own[metric]} for own in found] if metric else found
 
     def merit(result: Result) -> float:
         return next(iter(result.means.values()))
 
     results: list[Result] = []
     for name, x in candidates:
-        result = Result.of("choice", name, (trial(x, *part) for part in parts))
+        result = Result.of("choice", name, trials(x, parts))
         if not results or merit(result) > max(map(merit, results)):
             winner, inputs = name, x
         results.append(result)
-    final = Result.of("unseen", winner, [trial(inputs, seen, unseen)])
+    final = Result.of("unseen", winner, trials(inputs, [(seen, unseen)]))
     return winner, [*sorted(results, key=merit, reverse=True), final]
