@@ -53,6 +53,7 @@ def test_what_is_no_sure_time_is_missing(cell):
         ({"since": date(2027, 3, 2), "until": "2027-03-03T02:00+01:00"}, "23"),
         ({"since": "1d", "until": "2027-03-02"}, "2"),
         ({"time_column": "time"}, "1234"),
+        ({"since": "999999w", "until": "9999-12-31"}, "1234"),
     ],
 )
 def test_bounds_keep_the_edges_between_them(parse, options, kept):

@@ -24,7 +24,8 @@ def time_of(text: str, name: str, day_end: timedelta = timedelta(), or_else: str
             f"{name} {text!r} is not a date; write it like 2027-03-31 or 2027-03-31T06:00+01:00"
             + or_else
         ) from None
-    moment += day_end * (len(text) <= len(str(date.min)))
+    if len(text) <= len(str(date.min)):
+        moment += min(day_end, datetime.max - moment)
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
@@ -35,4 +36,5 @@ def moment_of(text: str, name: str, day_ends: bool = False) -> int:
 
 
 def written(moment: int) -> str:
-    return (_EPOCH + moment * _MICROSECOND).isoformat()
+    first, last = (own.replace(tzinfo=UTC) - _EPOCH for own in (datetime.min, datetime.max))
+    return (_EPOCH + min(max(moment * _MICROSECOND, first), last)).isoformat()
