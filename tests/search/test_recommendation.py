@@ -49,3 +49,4 @@ def test_a_node_without_walks_or_a_vector_gets_the_most_popular(tmp_path, caplog
     found = model.recommend("new", edges=edges, exclude=[(0, "new")], top=2).collect()
     assert [row[:3] for row in sorted(found)] == [("new", "1", 1), ("new", "2", 2)]
     assert "1 listed nodes are unknown, such as ['new']" in caplog.text
+    np.testing.assert_allclose([row.score for row in sorted(found)], np.log([3, 2]) - 200)

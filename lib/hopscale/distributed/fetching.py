@@ -66,11 +66,12 @@ def with_lists(index: Index, table: DataFrame) -> Index:
     return replace(index, labels=index.workspace.store("lists", *added.waves).blocks)
 
 
-def numbers_of(index: Index) -> DataFrame:
-    """`id` as text, and its row's `number`."""
+def numbers_of(index: Index, label: str | None = None) -> DataFrame:
+    """`id` as text, and a `number`: this label, or else its row's."""
 
     def rows(piece: tuple[range, Any]) -> Batches:
         ids = piece[1]["id"].combine_chunks().cast(pa.string())
-        return batches_of({"id": ids, "number": np.array(piece[0])})
+        numbers = np.array(piece[1][label] if label else piece[0], np.int64)
+        return batches_of({"id": ids, "number": numbers})
 
     return Lazy.of_labels(index).bag().flat_map(rows).to_table("id string, number long")

@@ -55,16 +55,21 @@ class Pairs:
 
 
 def undirected(edges: DataFrame) -> DataFrame:
-    """Each pair of different nodes once."""
+    """The pairs of different nodes, with the lesser id first."""
     ends = "least(id, other) AS id", "greatest(id, other) AS other"
-    return edges.where("id != other").selectExpr(*ends).distinct()
+    return edges.where("id != other").selectExpr(*ends)
 
 
 def draw_pairs(
     workspace: Workspace, every: DataFrame, train: DataFrame, count: int, seed: int, two_sided: bool
 ) -> Pairs:
-    every, train = (workspace.cached(undirected(own)) for own in (every, train))
-    held_out = workspace.cached(every.join(train, ["id", "other"], "anti"))
+    marked = undirected(every).selectExpr("*", "1 AS mark")
+    marked = marked.union(undirected(train).selectExpr("*", "2"))
+    pairs = marked.groupBy("id", "other").agg({"mark": "bit_or"}).toDF("id", "other", "marks")
+    pairs = workspace.cached(pairs)
+    every, train, held_out = (
+        pairs.where(f"marks IN ({own})").drop("marks") for own in ("1, 3", "2, 3", "1")
+    )
     edges = _texts(sampled(held_out, count, seed, "id", "other")).reshape(-1, 2)
     nodes = _texts(sampled(both_ways(every).select("id").distinct(), 2 * count, seed, "id"))
     if len(edges) < _LEAST_EDGES:

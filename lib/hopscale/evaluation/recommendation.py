@@ -28,7 +28,7 @@ def recall_of_later_edges(
     suggester: Suggester, later: DataFrame, tops: Sequence[int], sample: int, seed: int
 ) -> Evaluation:
     workspace, is_directed = suggester.workspace, suggester.graph.adjacency.directed
-    pairs = later.where("id != other").distinct() if is_directed else undirected(later)
+    pairs = (later.where("id != other") if is_directed else undirected(later)).distinct()
     new, facts = _scorable(suggester, pairs)
     new = of_side(new if is_directed else both_ways(new), suggester.sides[0])
     nodes = workspace.cached(sampled(new.select("id").distinct(), sample, seed, "id"))
@@ -57,7 +57,9 @@ def _scorable(suggester: Suggester, pairs: DataFrame) -> tuple[DataFrame, dict[s
     """The new edges between nodes that have vectors, and what became of the others."""
     cached, known = suggester.workspace.cached, suggester.with_vectors
     pairs = cached(pairs)
-    fresh = cached(pairs.join(suggester.edges, ["id", "other"], "anti"))
+    # The lesser id of an undirected pair comes first.
+    edges = suggester.edges.where("true" if suggester.graph.adjacency.directed else "id < other")
+    fresh = cached(pairs.join(edges, ["id", "other"], "anti"))
     new = cached(fresh.join(known, "id", "semi").join(known.toDF("other"), "other", "semi"))
     total, unjoined, scored = (own.count() for own in (pairs, fresh, new))
     if not scored:

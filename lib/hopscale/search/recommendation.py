@@ -142,19 +142,26 @@ class Suggester:
     def by_popularity(self, nodes: DataFrame, given: DataFrame | None = None) -> DataFrame:
         """By the number of nodes that have an edge to it."""
         top, itself = self.settings.top, nodes.selectExpr("id", "id AS other")
-        barred = self.workspace.cached(self._barred(nodes, given).union(itself).distinct())
-        needs = barred.groupBy("id").count().selectExpr("id", f"int(count + {top}) AS need")
-        popular = of_side(self.edges, self.sides[1], "other").distinct().groupBy("other").count()
+        barred = self.workspace.cached(self._barred(nodes, given).union(itself))
+        ((most,),) = barred.groupBy("id").count().selectExpr("max(count)").collect()
+        popular = of_side(self._in_degrees, self.sides[1], "other")
         if self.only.candidates is not None:
             popular = popular.join(self.only.candidates.toDF("other"), "other", "semi")
-        order, ((most,),) = "count DESC, other", needs.selectExpr("max(need)").collect()
-        popular = popular.orderBy(-popular["count"], "other").limit(most)
-        popular = popular.selectExpr("*", f"row_number() OVER (ORDER BY {order}) AS place")
-        places = needs.selectExpr("id", "explode(sequence(1, need)) AS place")
-        offers = places.join(popular, "place", "inner").join(barred, ["id", "other"], "anti")
-        rank = "row_number() OVER (PARTITION BY id ORDER BY place) AS rank"
+        popular = popular.orderBy(-popular["count"], "other").limit(most + top)
+        place = "row_number() OVER (ORDER BY count DESC, other) AS place"
+        popular = self.workspace.cached(popular.selectExpr("*", place))
+        taken = barred.join(popular, "other", "left").groupBy("id").agg({"place": "collect_set"})
+        free = f"slice(array_except(sequence(1, size(taken) + {top}), taken), 1, {top})"
+        places = taken.toDF("id", "taken").selectExpr("id", f"posexplode({free}) AS (pos, place)")
         score = f"float(ln(count) + {_BY_POPULARITY}) AS score"
-        return offers.selectExpr("id", "other AS neighbor", rank, score).where(f"rank <= {top}")
+        offers = places.join(popular, "place", "inner")
+        return offers.selectExpr("id", "other AS neighbor", "pos + 1 AS rank", score)
+
+    @property
+    def _in_degrees(self) -> DataFrame:
+        if self.graph.adjacency.directed:
+            return self.edges.distinct().groupBy("other").count()
+        return numbers_of(self.graph.nodes, "neighbours").toDF("other", "count")
 
     @property
     def with_vectors(self) -> DataFrame:
