@@ -1,5 +1,6 @@
 import os
 import secrets
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,13 @@ settings.load_profile("quick")
 # The tests' processes share the cores, and BLAS's idle threads would spin on them.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 threadpool_limits(1)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no worker is left alone with one at the end."""
+    longest = "test_deployments.py", "test_launchers.py"
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name not in longest, -sizes[item.path]))
 
 
 @pytest.fixture(scope="session")
