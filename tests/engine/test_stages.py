@@ -69,6 +69,12 @@ def test_a_task_that_runs_twice_stores_its_blocks_once(spark, tmp_path):
     assert [block.value for block in read_blocks(files, A.name)] == ["once"]
 
 
+def test_tables_that_spark_reads_in_one_task_both_keep_their_blocks(workspace):
+    table = workspace.spark.range(3).coalesce(1)
+    stages = (Stage.of_table(table, lambda _, n=n: [A.block(0, n, n)]) for n in (1, 2))
+    assert received(workspace.store("both", *stages).blocks, 1) == [[1, 2]]
+
+
 def test_a_tasks_refusal_reaches_the_user_as_it_is(workspace):
     def refuse(_):
         raise HopscaleError("not so")

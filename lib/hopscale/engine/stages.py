@@ -85,7 +85,7 @@ class Stage(Generic[T]):
             if into is None:
                 yield from own
             else:
-                write_rows(own, into)
+                write_rows(own, serial, into)
 
         return Blocks(self.then(rows).to_table(SCHEMA))
 

@@ -108,8 +108,11 @@ def read_notes(file: str) -> list[dict[str, Any]]:
     return rows.filter(pa.array(rows["to"].to_numpy() == DRIVER)).to_pylist()
 
 
-def write_rows(batches: Iterator[pa.RecordBatch], folder: str) -> None:
-    """This task's file in a folder on its own disk. Another attempt at the task replaces it."""
+def write_rows(batches: Iterator[pa.RecordBatch], stage: int, folder: str) -> None:
+    """This task's file in a folder on its own disk. Another attempt at the task replaces it.
+
+    Its name has the `stage`, since Spark may run partitions of a union's sides in one task.
+    """
     from pyspark import TaskContext
 
     if (first := next(batches, None)) is None:
@@ -120,7 +123,7 @@ def write_rows(batches: Iterator[pa.RecordBatch], folder: str) -> None:
     with ParquetWriter(unfinished, first.schema, **plain) as file:
         for batch in chain([first], batches):
             file.write_batch(batch)
-    os.replace(unfinished, f"{folder}/part-{task.partitionId():05}.parquet")
+    os.replace(unfinished, f"{folder}/part-{task.partitionId():05}-{stage}.parquet")
 
 
 def _batch(rows: list[tuple[Any, ...]]) -> pa.RecordBatch:
