@@ -32,7 +32,13 @@ from hopscale.engine.sharing import Appender, Shared
 from hopscale.engine.spark_files import SparkFiles
 from hopscale.engine.stages import Notes, Stage
 from hopscale.engine.wire import SCHEMA, read_notes
-from hopscale.engine.writing import committed_names, is_on_this_disk, stoppably, write_parquet
+from hopscale.engine.writing import (
+    committed_names,
+    is_on_this_disk,
+    stoppably,
+    whole_parts,
+    write_parquet,
+)
 from hopscale.errors import HopscaleError
 from hopscale.options import format_size
 
@@ -69,7 +75,7 @@ class Stored:
 
     def files(self) -> list[Location]:
         if all(own.is_local for own in self.folders):
-            return [file for own in self.folders for file in _parts(own)]
+            return [file for own in self.folders for file in whole_parts(own)]
         frame = self.blocks.frame
         return [own / name for own in self.folders for name in committed_names(frame, own)]
 
@@ -220,12 +226,7 @@ class Workspace:
         folder.delete()
         folder.create()
         stoppably(self.spark, blocks.frame.collect)
-        return Notes.of_rows(row for file in _parts(folder) for row in read_notes(file.path))
-
-
-def _parts(folder: Location) -> list[Location]:
-    """On a disk, a file gets this name only once it is whole."""
-    return [folder / name for name in folder.names() if name.startswith("part-")]
+        return Notes.of_rows(row for file in whole_parts(folder) for row in read_notes(file.path))
 
 
 @contextmanager

@@ -63,9 +63,14 @@ def is_on_this_disk(spark: SparkSession, folder: Location) -> bool:
     return folder.is_local and local_cores(spark) is not None
 
 
+def whole_parts(folder: Location) -> list[Location]:
+    """On a disk, a file gets this name only once it is whole."""
+    return [folder / name for name in folder.names() if name.startswith("part-")]
+
+
 def committed_names(table: DataFrame, folder: Location) -> list[str]:
     """The files that `table` was written to. Only Spark knows those of failed tasks apart."""
-    if is_on_this_disk(table.sparkSession, folder):  # There only a committed file is moved in.
-        return sorted(name for name in folder.names() if name.startswith("part-"))
+    if is_on_this_disk(table.sparkSession, folder):
+        return sorted(file.name for file in whole_parts(folder))
     written = table.sparkSession.read.schema(table.schema).parquet(folder.pattern)
     return sorted(unquote(uri.rpartition("/")[2]) for uri in written.inputFiles())
