@@ -116,6 +116,7 @@ def fused_speed(bench: Bench) -> None:
             run_with(bench, version, f"{graph.name} {kind}", "embed", *flags)
     command = [bench.peers, HERE / "peers/pycleora_peer.py", graph.edges]
     bench.peer("pycleora", graph, command, bench.fresh("peer.parquet"), scored=False)
+    bench.embed(graphs.real(bench.data, "facebook"))
     for power in (20, 23):
         bench.embed(graphs.generated(bench.scratch, "ER", power), logged=True)
 
