@@ -1,9 +1,10 @@
 """What a Spark user would write instead: mllib_peer.py svd|word2vec EDGES FEATURES OUT
 
 Both run in a session that has already read the graph once and started Python's workers. The time
-from there to written vectors is printed. `hopscale` as the method times our own API the same way.
+from there to written vectors is printed. One of our own methods is timed in the same way.
 """
 
+import os
 import sys
 import time
 from functools import reduce
@@ -81,17 +82,14 @@ def walks_and_word2vec(edges, _features, out):
     ).write.parquet(out)
 
 
-def ours(edges, features, out):
-    AttributedEmbedding(method="musae").fit(edges, features, out=out)
-
-
-METHODS = {"svd": joins_and_svd, "word2vec": walks_and_word2vec, "hopscale": ours}
+PEERS = {"svd": joins_and_svd, "word2vec": walks_and_word2vec}
 
 
 def main(method, edges_path, features_path, out):
-    if method == "hopscale":
+    if method not in PEERS:
         spark = start_session(input_bytes=0)
     else:
+        os.environ["PYSPARK_PYTHON"] = sys.executable  # Or workers take the one on PATH.
         settings = {
             "spark.driver.memory": "12g",
             "spark.sql.shuffle.partitions": machine_cores() * 4,
@@ -104,7 +102,10 @@ def main(method, edges_path, features_path, out):
     edges, features = spark.read.parquet(edges_path), spark.read.parquet(features_path)
     edges.repartition(machine_cores()).mapInArrow(lambda batches: batches, edges.schema).count()
     start = time.perf_counter()
-    METHODS[method](edges, features, out)
+    if method in PEERS:
+        PEERS[method](edges, features, out)
+    else:
+        AttributedEmbedding(method=method).fit(edges, features, out=out)
     print(f"{time.perf_counter() - start:.2f}")
 
 

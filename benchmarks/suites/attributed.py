@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import graphs
 from bench import HERE, Bench, report
@@ -30,12 +31,6 @@ def speed(bench: Bench) -> None:
         "-q=0.5",
     ):
         embed(bench, graphs.real(bench.data, "facebook"), flags)
-
-
-def musae(bench: Bench) -> None:
-    facebook = graphs.real(bench.data, "facebook")
-    embed(bench, facebook, scored=True)
-    bench.karateclub_model("MUSAE", facebook, attributed=True)
 
 
 def scale(bench: Bench) -> None:
@@ -83,7 +78,7 @@ def spark_peers(bench: Bench) -> None:
         graphs.generated(bench.scratch, "planted", 15, "--homophily=0.3"),
     ):
         tables = graphs.as_parquet(graph, bench.scratch)
-        for method in ("hopscale", "svd", "word2vec"):
+        for method in ("fused", "musae", "svd", "word2vec"):
             command = [
                 sys.executable,
                 HERE / "peers/mllib_peer.py",
@@ -96,12 +91,14 @@ def spark_peers(bench: Bench) -> None:
 
 def single_machine_peers(bench: Bench) -> None:
     graph = graphs.real(bench.data, "facebook")
-    embed(bench, graph, bare=True, scored=True)
-    bench.karateclub_model("FeatherNode", graph, attributed=True)
+    for bare, method in product((False, True), ("fused", "musae")):
+        bench.embed(graph, f"--method={method}", bare=bare, scored=True)
+    for model in ("MUSAE", "FeatherNode"):
+        bench.karateclub_model(model, graph, attributed=True)
     bench.karateclub_model("NetMF", graph, attributed=False)
     edges = graphs.as_parquet(graph, bench.scratch).edges
     command = [bench.peers, HERE / "peers/pycleora_peer.py", edges]
     bench.peer("pycleora", graph, command, bench.fresh("peer.parquet"))
 
 
-SUITES = quality, speed, musae, scale, wide, skew, spark_peers, single_machine_peers
+SUITES = quality, speed, scale, wide, skew, spark_peers, single_machine_peers

@@ -14,7 +14,6 @@ from bench import HERE, Bench, report
 from hopscale import AttributedEmbedding, Gate, Store
 from suites.attributed import LABELLED
 from suites.refresh import among
-from suites.release import RELEASE, run_with
 
 OTHERS = "cornell", "coauthor_cs", "amazon_computers", "ppi", "blogcatalog"
 
@@ -111,12 +110,9 @@ def fused_growth(bench: Bench) -> None:
 
 def fused_speed(bench: Bench) -> None:
     graph = graphs.generated(bench.scratch, "ER", 20)
-    for kind, flags in (("with features", graph.flags()), ("bare", graph.flags(False))):
-        for version in (RELEASE, "now"):
-            run_with(bench, version, f"{graph.name} {kind}", "embed", *flags)
+    bench.embed(graph, bare=True)
     command = [bench.peers, HERE / "peers/pycleora_peer.py", graph.edges]
     bench.peer("pycleora", graph, command, bench.fresh("peer.parquet"), scored=False)
-    bench.embed(graphs.real(bench.data, "facebook"))
     for power in (20, 23):
         bench.embed(graphs.generated(bench.scratch, "ER", power), logged=True)
 

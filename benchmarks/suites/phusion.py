@@ -75,13 +75,12 @@ def phusion_paper(bench: Bench) -> None:
                 report(f"ppi {name} member at {rank}", score=score, paper=paper)
 
 
-def weighted(bench: Bench) -> None:
-    for graph in (graphs.real(bench.data, name) for name in ("ppi", "blogcatalog")):
-        fitted_score(bench, graph, "weighted", "ensemble", "--keep-members")
-        if bench.only in f"{graph.name} weighted":
-            report(f"{graph.name} members", **member_scores(bench, graph, 128))
+def landmarks(bench: Bench) -> None:
+    """All columns beside a quarter of them, and a graph above the limit for all columns."""
+    blogcatalog = graphs.real(bench.data, "blogcatalog")
     for flags in ([], ["--landmarks=2578"]):
-        fitted_score(bench, graph, " ".join(["ppmi/log", *flags]), "phusion", *flags)
+        fitted_score(bench, blogcatalog, " ".join(["ppmi/log", *flags]), "phusion", *flags)
+    fitted_score(bench, graphs.real(bench.data, "facebook"), "ppmi/log", "phusion")
 
 
 def structural(bench: Bench) -> None:
@@ -96,7 +95,8 @@ def structural(bench: Bench) -> None:
 
 def phusion_speed(bench: Bench) -> None:
     for graph in (graphs.real(bench.data, name) for name in ("ppi", "blogcatalog")):
-        bench.timed(f"{graph.name} ensemble", "ensemble", f"--edges={graph.edges}")
+        fitted_score(bench, graph, "default ensemble", "ensemble")
+        fitted_score(bench, graph, "all members", "ensemble", "--members=all")
     if bench.only in (label := "blogcatalog dense NumPy"):
         usage = measure([sys.executable, str(HERE / "peers/dense_phusion.py"), str(graph.edges)])
         report(label, **asdict(usage))
@@ -117,4 +117,4 @@ def phusion_plans(bench: Bench) -> None:
             report(f"{label}, partitioned", **record["plan"])
 
 
-SUITES = phusion_paper, weighted, structural, phusion_speed, phusion_plans
+SUITES = phusion_paper, landmarks, structural, phusion_speed, phusion_plans
