@@ -87,7 +87,7 @@ def scaling(bench: Bench) -> None:
     for power in (14, 16, 18):
         for job in METHODS.values():
             flags = f"--method={job.method}", *["--ego"] * job.ego
-            bench.embed(graphs.generated(bench.scratch, "ER", power), "--method=musae", *flags)
+            bench.embed(graphs.generated(bench.scratch, "ER", power), *flags)
 
 
 def papers(bench: Bench) -> None:
