@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
 
 import graphs
 from bench import HERE, Bench, report
 from hopscale import AttributedEmbedding, Gate, Store
 from suites.attributed import LABELLED
-from suites.refresh import among
+from suites.refresh import accuracy, among, splits_of
 
 OTHERS = "cornell", "coauthor_cs", "amazon_computers", "ppi", "blogcatalog"
 
@@ -40,10 +38,8 @@ def fused_tasks(bench: Bench) -> None:
         if bench.only in (label := f"{name}, a tenth of the labels"):
             graph = graphs.real(bench.data, name)
             y = graphs.labels(graph)
-            x = AttributedEmbedding().fit(graph.edges, graph.features).to_pandas().loc[y.index]
-            splits = (train_test_split(x, y, train_size=0.1, random_state=n) for n in range(10))
-            learner = LogisticRegression(C=8, max_iter=300)
-            report(label, score=np.mean([learner.fit(a, c).score(b, d) for a, b, c, d in splits]))
+            x = AttributedEmbedding().fit(graph.edges, graph.features).to_pandas()
+            report(label, score=accuracy(x, x, y, splits_of(y.index, 0.9), penalty=1 / 8))
     if bench.only in "tolokers":
         folder = bench.data / "tolokers"
         model = AttributedEmbedding().fit(folder / "edges.csv", folder / "nodes.csv")

@@ -18,34 +18,37 @@ import hopscale
 from bench import HERE, Bench, report
 from hopscale import AttributedEmbedding, Store
 from hopscale.engine.locations import Location
-from hopscale.evaluation.learners import fit_and_score
+from hopscale.evaluation.learners import fit_and_score, on_each
 from hopscale.store.ledger import Ledger
 from measure import measure
 
 JOB = AttributedEmbedding()
 
 
-def accuracy(trained_on, tested_on, labels, splits) -> float:
+def accuracy(trained_on, tested_on, labels, splits, penalty=1 / 30) -> float:
     """Of logistic regression with a weak, fixed penalty."""
-    return np.mean(
-        [
-            LogisticRegression(C=30, max_iter=300)
-            .fit(trained_on.loc[train], labels[train])
-            .score(tested_on.loc[test], labels[test])
-            for train, test in splits
-        ]
-    )
+
+    def score(train, test) -> float:
+        learner = LogisticRegression(alpha=penalty, max_iter=300)
+        learner.fit(trained_on.loc[train], labels[train])
+        return learner.score(tested_on.loc[test], labels[test])
+
+    return np.mean(on_each(splits, score))
 
 
 def tuned_accuracy(trained_on, tested_on, labels, splits) -> float:
     """With the penalty chosen on the training part, as the scorer and `evaluate` do."""
     y = pd.Series(pd.factorize(labels)[0], labels.index)
-    sides = [(trained_on.loc[a], y[a], tested_on.loc[b], y[b]) for a, b in splits]
-    return np.mean([fit_and_score(*map(np.asarray, own))["micro_f1"] for own in sides])
+
+    def score(train, test) -> float:
+        sides = trained_on.loc[train], y[train], tested_on.loc[test], y[test]
+        return fit_and_score(*map(np.asarray, sides))["micro_f1"]
+
+    return np.mean(on_each(splits, score))
 
 
-def splits_of(nodes, count=10):
-    return [train_test_split(nodes, test_size=0.2, random_state=seed) for seed in range(count)]
+def splits_of(nodes, test_size=0.2):
+    return [train_test_split(nodes, test_size=test_size, random_state=seed) for seed in range(10)]
 
 
 def among(nodes, edges, features):
