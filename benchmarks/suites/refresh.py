@@ -206,14 +206,14 @@ def full_disk(bench: Bench) -> None:
     try:
         store, failures = Store(disk / "store"), 0
         store.refresh(job, *inputs)
-        expected = store.load().to_pandas()
         for room in (0, 16 << 10, 48 << 10, 96 << 10):
+            expected = store.load().to_pandas()  # A refresh goes on from the last one's vectors.
             (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - room))
             before = store.current
             with suppress(Exception):
                 store.refresh(job, *inputs)
             failures += store.current == before
-            np.testing.assert_allclose(store.load().to_pandas(), expected, atol=1e-4)
+            np.testing.assert_array_equal(store.load().to_pandas(), expected)
             (disk / "filler").unlink()
             assert store.refresh(job, *inputs) == store.current
         report("full disk", tried=4, failed_and_left_whole=failures)
